@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(moecheck VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Accuracy harness for quantised mixture-of-experts GPU kernels")
+
+option(MOECHECK_WERROR "Treat warnings as errors" OFF)
+option(MOECHECK_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(MOECHECK_STATIC "Link OpenBLAS, libcsv and Jansson statically" OFF)
+option(MOECHECK_TESTS "Build the tests (needs Check)" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Rooms.cmake)
+
+# Each room may use those before it.
+foreach(room base ref cases kernels/layouts kernels/subject kernels/hip kernels/adapters kernels/faults reports harness)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${room}/CMakeLists.txt)
+    add_subdirectory(${room})
+  endif()
+endforeach()
+
+if(MOECHECK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+include(cmake/Packaging.cmake OPTIONAL)

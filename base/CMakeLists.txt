@@ -1,0 +1,1 @@
+add_room(base deps::csv deps::jansson)

@@ -1,0 +1,27 @@
+# Finds each library and wraps it in a target named deps::NAME.
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+
+function(find_dependency_or_explain name header package)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name})
+  if(MOECHECK_STATIC)
+    find_library(${name}_LIBRARY lib${name}.a)
+  else()
+    find_library(${name}_LIBRARY ${name})
+  endif()
+  if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+    message(FATAL_ERROR "${name} was not found. On Debian and Ubuntu, install ${package} or run ./dev build.")
+  endif()
+  add_library(deps::${name} INTERFACE IMPORTED)
+  target_include_directories(deps::${name} INTERFACE ${${name}_INCLUDE_DIR})
+  target_link_libraries(deps::${name} INTERFACE ${${name}_LIBRARY} Threads::Threads m)
+endfunction()
+
+find_dependency_or_explain(openblas cblas.h libopenblas-dev)
+find_dependency_or_explain(csv csv.h libcsv-dev)
+find_dependency_or_explain(jansson jansson.h libjansson-dev)
+
+find_path(Random123_INCLUDE_DIR Random123/philox.h)
+if(NOT Random123_INCLUDE_DIR)
+  message(FATAL_ERROR "Random123 was not found. On Debian and Ubuntu, install librandom123-dev or run ./dev build.")
+endif()

@@ -1,0 +1,46 @@
+/* Judges one subject on one row: loads the layer, makes the calls, and compares each with the reference. */
+#pragma once
+
+#include "cases/workload.h"
+#include "harness/subject.h"
+#include "ref/recipe.h"
+
+/* Keeps layers loaded and references computed between trials. Rows for which workload_same_layer holds should follow
+ * each other, with every subject tried on a row before the next row. */
+typedef struct Workbench Workbench;
+Workbench *workbench_create(Error *error);
+void workbench_destroy(Workbench *workbench);
+
+/* One call that returned an output. */
+typedef struct {
+    int number;  /* from 0, repeats included */
+    Layer layer; /* with the activation format that this call used */
+    Batch batch;
+    Recipe recipe; /* as found or declared; if none fits, the nearest */
+    const uint16_t *y;
+    Cause cause; /* CAUSE_NONE if it passed */
+} CallRecord;
+
+typedef struct {
+    const Recipe *recipe; /* overrides the subject's; may be NULL */
+    const char *label;    /* may be NULL */
+    bool skip_diagnosis;
+    /* If set, sees every judged call, with the reference's bf16 output. */
+    void (*observe)(void *context, const CallRecord *call, const uint16_t *expected);
+    void *observer_context;
+} TrialOptions;
+
+typedef struct {
+    ResultRow row;
+    bool not_started;     /* the subject could not be started, so `row` holds only a message */
+    bool missed_dispatch; /* no `expect_dispatch` in what it reported; a row that would pass is inconclusive */
+    /* The first failed call and those before it. They are valid until the workbench's next trial. */
+    const CallRecord *calls;
+    int call_count;
+    Arena arena;
+} Trial;
+
+/* False only if moecheck itself failed; whatever the subject does is in the row. `spec` is one row's. */
+bool trial_run(Workbench *workbench, Subject *subject, const Spec *spec, const TrialOptions *options, Trial *trial,
+               Error *error);
+void trial_free(Trial *trial);

@@ -1,0 +1,3 @@
+add_room(ref moecheck_base deps::openblas OpenMP::OpenMP_C)
+# Nothing here reads errno or the floating-point flags, and the element-wise loops vectorise only without them.
+target_compile_options(moecheck_ref PRIVATE -fno-math-errno -fno-trapping-math)

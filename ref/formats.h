@@ -1,0 +1,49 @@
+/* Floating-point element formats, from E2M1 to bf16, and the E8M0 scale. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef enum {
+    ELEMENT_E2M1,
+    ELEMENT_E4M3FN,
+    ELEMENT_E4M3FNUZ,
+    ELEMENT_E5M2,
+    ELEMENT_E5M2FNUZ,
+    ELEMENT_FP16,
+    ELEMENT_BF16
+} Element;
+extern const char *const ELEMENT_NAMES[];
+
+typedef enum { TIES_EVEN, TIES_AWAY } Ties;
+extern const char *const TIES_NAMES[];
+
+typedef enum { SPECIALS_NONE, SPECIALS_FN, SPECIALS_FNUZ, SPECIALS_IEEE } Specials;
+
+typedef struct {
+    int exponent_bits, mantissa_bits, bias;
+    int emax; /* floor(log2(max)) */
+    double max;
+    Specials specials;
+} ElementInfo;
+const ElementInfo *element_info(Element element);
+
+double element_decode(Element element, unsigned code);
+/* Rounds to nearest. Past the range: ±max if `saturate`, else Inf or NaN as the format has them. */
+unsigned element_encode(Element element, double value, Ties ties, bool saturate);
+
+/* 2^(byte − 127), and NaN for 255. */
+float e8m0_decode(uint8_t byte);
+/* The inverse, for a value that e8m0_decode can return. */
+uint8_t e8m0_encode(float scale);
+
+static inline float bf16_to_float(uint16_t code) {
+    uint32_t bits = (uint32_t)code << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* To nearest even, in one rounding. */
+uint16_t bf16_from_double(double value);

@@ -1,0 +1,111 @@
+/* One rank's part of an MoE layer, and a batch of tokens for it. For token t and each of its experts e, with weight w:
+ *
+ *     g = min(W1[e,0]·Q(x) + b1[e,0], limit)        u = clamp(W1[e,1]·Q(x) + b1[e,1], ±limit)
+ *     m = g·sigmoid(alpha·g)·(u + beta)             geglu: gelu(g)·(u + beta)
+ *     y[t] += w·(W2[e]·Q(m) + b2[e])
+ *
+ * A Layer holds no weights: it reads them, a tile at a time, from its source. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdint.h>
+
+typedef enum {
+    WEIGHTS_MXFP4,
+    WEIGHTS_MXFP8,
+    WEIGHTS_FP8_TENSOR,
+    WEIGHTS_FP8_CHANNEL,
+    WEIGHTS_FP8_BLOCK,
+    WEIGHTS_BF16
+} WeightFormat;
+typedef enum {
+    ACTIVATIONS_BF16,
+    ACTIVATIONS_FP8_STATIC,
+    ACTIVATIONS_FP8_TENSOR,
+    ACTIVATIONS_FP8_TOKEN,
+    ACTIVATIONS_FP8_BLOCK,
+    ACTIVATIONS_MXFP8,
+    ACTIVATIONS_MXFP4,
+    ACTIVATIONS_AUTO /* the kernel says for each call; the reference needs one of the others */
+} ActivationFormat;
+typedef enum { GLU_SWIGLU, GLU_GEGLU } Glu;
+/* GLU: W2·Q(w·m) + w·b2.  INPUT: the expert is given bf16(w·x), and its result is not weighted. */
+typedef enum { WEIGHT_AT_OUTPUT, WEIGHT_AT_GLU, WEIGHT_AT_INPUT } WeightAt;
+/* In the enums' order; each ends with NULL. */
+extern const char *const WEIGHT_FORMAT_NAMES[], *const ACTIVATION_FORMAT_NAMES[], *const GLU_NAMES[],
+                                                                                      *const WEIGHT_AT_NAMES[];
+
+enum { MX_BLOCK = 32, FP8_BLOCK = 128 };
+/* How many values along K share a scale: 32, 128, or 0 where the whole row does or there is none. */
+int weight_block(WeightFormat format);
+int activation_block(ActivationFormat format);
+size_t weight_row_bytes(WeightFormat format, int columns);
+int weight_row_scales(WeightFormat format, int columns);
+
+typedef enum { MATRIX_GATE, MATRIX_UP, MATRIX_DOWN } Matrix; /* [I,H], [I,H] and [H,I] */
+
+/* A rectangle of one expert's matrix. `column` is a multiple of the format's block. */
+typedef struct {
+    int expert;
+    Matrix matrix;
+    int row, rows, column, columns;
+} WeightWindow;
+
+/* Sources count experts, rows and columns over the whole unsharded layer. They are called from many threads at once
+ * and cannot fail. Wrapping one source in another is the hook by which a fault changes weights or biases. */
+typedef struct {
+    /* codes: [rows][weight_row_bytes], as in the protocol. scales: [rows][weight_row_scales], given for every row
+     * even where rows share them, and 1 for bf16 weights. value = decode(code) × scale. */
+    void (*read_weights)(const void *context, WeightWindow window, uint8_t *codes, float *scales);
+    /* One value for each row of the window. Called only if the layer has `bias`. */
+    void (*read_bias)(const void *context, WeightWindow window, float *bias);
+    const void *context;
+} WeightSource;
+
+typedef struct {
+    int hidden, intermediate, experts; /* this rank's */
+    int top_k, shared;
+    int global_intermediate, global_experts;
+    int channel_offset, expert_offset; /* where this rank's part begins */
+    int tp, ep, rank;                  /* rank = ep_rank·tp + tp_rank */
+    WeightFormat weights;
+    WeightFormat shared_weights; /* of the last `shared` global experts; some checkpoints keep those wider */
+    ActivationFormat activations;
+    Glu glu;
+    double alpha, limit, beta;
+    bool bias;
+    WeightAt weight_at;
+    float x_scale, mid_scale; /* for fp8_static */
+    WeightSource source;
+} Layer;
+
+/* These four count experts and rows within the rank. */
+WeightFormat layer_expert_format(const Layer *layer, int expert);
+void layer_read_weights(const Layer *layer, int expert, Matrix matrix, int row, int rows, uint8_t *codes,
+                        float *scales);
+/* Zeros if there is no bias, and for MATRIX_DOWN on tensor-parallel ranks after the first. */
+void layer_read_bias(const Layer *layer, int expert, Matrix matrix, int row, int rows, float *bias);
+/* The rank's index for a global expert id, or -1 if the id adds nothing here. */
+int layer_local_expert(const Layer *layer, int32_t id);
+
+int layer_matrix_rows(const Layer *layer, Matrix matrix);
+int layer_matrix_columns(const Layer *layer, Matrix matrix);
+
+/* Sets the rank's sizes and offsets from the global sizes, the formats, tp, ep and rank. Tensor-parallel ranks get
+ * whole scale blocks, so the last may be short; the first experts % ep ranks get one more expert.
+ * False if the rank is left empty. */
+bool layer_select_rank(Layer *layer);
+
+typedef struct {
+    int tokens;
+    uint16_t *x;     /* bf16 [tokens][hidden]; a row with a NaN is padding and is not judged */
+    int32_t *ids;    /* [tokens][top_k], global */
+    double *weights; /* [tokens][top_k]; exact in fp32 whenever a kernel is to see them */
+} Batch;
+
+bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, Error *error);
+/* A copy of the listed tokens, or of the first `count` if `tokens` is NULL. */
+bool batch_select(Batch *copy, const Batch *batch, const Layer *layer, const int *tokens, int count, Arena *arena,
+                  Error *error);
+bool batch_is_padding(const Batch *batch, const Layer *layer, int token);

@@ -1,0 +1,57 @@
+/* One row of results.csv, with what a failure adds to mismatches.csv and heatmaps.csv. Strings are never NULL. */
+#pragma once
+
+#include <stdint.h>
+
+enum { REPORT_FORMAT_VERSION = 1 };
+
+typedef enum { VERDICT_PASS, VERDICT_FAIL, VERDICT_INCONCLUSIVE, VERDICT_UNSUPPORTED } Verdict;
+/* After CAUSE_NONE, in order of precedence. */
+typedef enum {
+    CAUSE_NONE,
+    CAUSE_CRASH,
+    CAUSE_TIMEOUT,
+    CAUSE_PROTOCOL,
+    CAUSE_RESHAPE,
+    CAUSE_PADDING,
+    CAUSE_OVERRUN,
+    CAUSE_ERROR,
+    CAUSE_NAN,
+    CAUSE_MISMATCH,
+    CAUSE_DRIFT,
+    CAUSE_UNSTABLE
+} Cause;
+/* In the enums' order; each ends with NULL. CAUSE_NONE is "". */
+extern const char *const VERDICT_NAMES[], *const CAUSE_NAMES[];
+
+typedef struct {
+    int call, token, column; /* calls count from 0, repeats included */
+    double got, expected, lo, hi;
+} Mismatch;
+
+enum { HEAT_ROWS = 32, HEAT_COLUMNS = 64 };
+
+/* Where the first failed call's errors lie. Token t falls in row t·rows/tokens, and likewise for columns. */
+typedef struct {
+    int tokens, hidden, rows, columns;
+    uint8_t cells[HEAT_ROWS][HEAT_COLUMNS]; /* ninths of the cell that are outside, rounded up: 0 to 9 */
+} HeatMap;
+
+typedef struct {
+    int format, generator;
+    const char *kernel, *arch, *label, *spec;
+    const char *case_name, *data;
+    int rank;
+    const char *recipe, *dispatch;
+    Verdict verdict;
+    Cause cause;
+    int64_t elements, outside;
+    double rms_error, max_error, envelope, gain; /* NaN, an empty cell, if nothing was judged */
+    const char *diagnosis, *message;
+    double seconds;
+    const char *activations; /* the formats that the kernel used, joined by + if they differ between calls */
+    const char *model;
+    const Mismatch *mismatches;
+    int mismatch_count;
+    const HeatMap *heat_map; /* NULL if no element was outside */
+} ResultRow;
