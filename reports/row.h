@@ -1,6 +1,8 @@
 /* One row of results.csv, with what a failure adds to mismatches.csv and heatmaps.csv. Strings are never NULL. */
 #pragma once
 
+#include "base/text.h"
+
 #include <stdint.h>
 
 enum { REPORT_FORMAT_VERSION = 1 };
@@ -55,3 +57,9 @@ typedef struct {
     int mismatch_count;
     const HeatMap *heat_map; /* NULL if no element was outside */
 } ResultRow;
+
+/* Replaces the content of `key` with what identifies a row within a run and across runs: its kernel, arch, label and
+ * spec. */
+void row_key(const ResultRow *row, Text *key);
+/* Whether it passed or failed. */
+bool row_is_judged(const ResultRow *row);

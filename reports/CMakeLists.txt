@@ -1,0 +1,1 @@
+add_room(reports moecheck_base)

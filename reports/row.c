@@ -1,0 +1,24 @@
+#include "reports/row.h"
+
+#include <ctype.h>
+#include <string.h>
+
+const char *const VERDICT_NAMES[] = {"pass", "fail", "inconclusive", "unsupported", NULL};
+const char *const CAUSE_NAMES[] = {"",      "crash", "timeout",  "protocol", "reshape",  "padding", "overrun",
+                                   "error", "nan",   "mismatch", "drift",    "unstable", NULL};
+
+void row_key(const ResultRow *row, Text *key) {
+    const char *const names[] = {row->kernel, row->arch, row->label};
+    key->length = 0;
+    for (int i = 0; i < 3; i++) {
+        text_append(key, names[i], strlen(names[i]));
+        text_append(key, "\x1f", 1);
+    }
+    for (size_t i = 0; i < key->length; i++)
+        key->data[i] = (char)tolower((unsigned char)key->data[i]);
+    text_append(key, row->spec, strlen(row->spec));
+}
+
+bool row_is_judged(const ResultRow *row) {
+    return row->verdict == VERDICT_PASS || row->verdict == VERDICT_FAIL;
+}

@@ -1,0 +1,57 @@
+/* The columns of results.csv, mismatches.csv and heatmaps.csv, and how a row is written to each. */
+#pragma once
+
+#include "base/csv_writer.h"
+#include "reports/row.h"
+
+typedef enum {
+    RESULT_FORMAT,
+    RESULT_GENERATOR,
+    RESULT_KERNEL,
+    RESULT_ARCH,
+    RESULT_LABEL,
+    RESULT_SPEC,
+    RESULT_CASE,
+    RESULT_DATA,
+    RESULT_RANK,
+    RESULT_RECIPE,
+    RESULT_DISPATCH,
+    RESULT_VERDICT,
+    RESULT_CAUSE,
+    RESULT_ELEMENTS,
+    RESULT_OUTSIDE,
+    RESULT_RMS_ERROR,
+    RESULT_MAX_ERROR,
+    RESULT_ENVELOPE,
+    RESULT_GAIN,
+    RESULT_DIAGNOSIS,
+    RESULT_MESSAGE,
+    RESULT_SECONDS,
+    RESULT_ACTIVATIONS,
+    RESULT_MODEL
+} ResultColumn;
+
+/* The other two files begin with the key of the row that they describe. */
+enum { KEY_KERNEL, KEY_ARCH, KEY_LABEL, KEY_SPEC, KEY_COLUMN_COUNT };
+enum {
+    MISMATCH_CALL = KEY_COLUMN_COUNT,
+    MISMATCH_TOKEN,
+    MISMATCH_COLUMN,
+    MISMATCH_GOT,
+    MISMATCH_EXPECTED,
+    MISMATCH_LO,
+    MISMATCH_HI
+};
+enum { HEAT_TOKENS = KEY_COLUMN_COUNT, HEAT_HIDDEN, HEAT_CELLS };
+
+/* In the enums' order; each ends with NULL. */
+extern const char *const RESULT_COLUMNS[], *const MISMATCH_COLUMNS[], *const HEAT_MAP_COLUMNS[];
+
+void row_write_result(CsvWriter *writer, const ResultRow *row);
+void row_write_mismatches(CsvWriter *writer, const ResultRow *row);
+void row_write_heat_map(CsvWriter *writer, const ResultRow *row);
+
+/* A digit for each cell and a bar around each row, as in |0090|0090|. The bars keep it from being read as a number. */
+void heat_map_format(const HeatMap *map, Text *text);
+/* Sets rows, columns and cells. */
+bool heat_map_parse(HeatMap *map, const char *text, Error *error);
