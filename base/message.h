@@ -1,5 +1,6 @@
 /* One safetensors blob: string metadata and named tensors. It is both a tensor file and a protocol message.
- * Start from {0}. Strings are copied in; tensor data is borrowed unless the message was read. */
+ * Start from {0}. Strings are copied in; tensor data is borrowed unless the message was read.
+ * Free a message even if reading it failed. */
 #pragma once
 
 #include "base/arena.h"
@@ -22,7 +23,8 @@ typedef enum {
 const char *dtype_name(DType dtype);
 size_t dtype_size(DType dtype);
 
-enum { TENSOR_MAX_RANK = 8 };
+/* A tensor of higher rank is read as DTYPE_OTHER. Jansson limits the header's nesting, to 2048 levels. */
+enum { TENSOR_MAX_RANK = 8, MESSAGE_MAX_HEADER_BYTES = 1 << 20, MESSAGE_MAX_FILE_HEADER_BYTES = 64 << 20 };
 
 /* Where bytes go to and come from. Each moves exactly `count` bytes or fails. */
 typedef struct {
@@ -60,7 +62,7 @@ typedef struct {
     size_t mapping_bytes;
 } Message;
 
-/* Running out of memory in these two is reported by message_write. */
+/* Setting a key again replaces its value. Running out of memory in these two is reported by message_write. */
 void message_set(Message *message, const char *key, const char *format, ...) PRINTF_LIKE(3, 4);
 void message_add(Message *message, Tensor tensor);
 
