@@ -1,0 +1,1 @@
+add_room(layouts moecheck_base)
