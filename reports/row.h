@@ -53,6 +53,9 @@ typedef struct {
     double seconds;
     const char *activations; /* the formats that the kernel used, joined by + if they differ between calls */
     const char *model;
+    /* The RMS error, over the reference's RMS, that values lying on a quantisation step could add if they all fell the
+     * other way, as they may when the order of a sum changes. */
+    double noise;
     const Mismatch *mismatches;
     int mismatch_count;
     const HeatMap *heat_map; /* NULL if no element was outside */

@@ -8,7 +8,7 @@ enum { FIGURE_DIGITS = 6, SECONDS_DIGITS = 4, ELEMENT_DIGITS = 9 };
 const char *const RESULT_COLUMNS[] = {
     "format", "generator", "kernel",  "arch",    "label",       "spec",    "case",      "data",      "rank",
     "recipe", "dispatch",  "verdict", "cause",   "elements",    "outside", "rms_error", "max_error", "envelope",
-    "gain",   "diagnosis", "message", "seconds", "activations", "model",   NULL};
+    "gain",   "diagnosis", "message", "seconds", "activations", "model",   "noise",     NULL};
 const char *const MISMATCH_COLUMNS[] = {"kernel", "arch", "label",    "spec", "call", "token",
                                         "column", "got",  "expected", "lo",   "hi",   NULL};
 const char *const HEAT_MAP_COLUMNS[] = {"kernel", "arch", "label", "spec", "tokens", "hidden", "cells", NULL};
@@ -42,6 +42,7 @@ void row_write_result(CsvWriter *writer, const ResultRow *row) {
     csv_put_number(writer, row->seconds, SECONDS_DIGITS);
     csv_put_text(writer, row->activations);
     csv_put_text(writer, row->model);
+    csv_put_number(writer, row->noise, FIGURE_DIGITS);
     csv_end_row(writer);
 }
 

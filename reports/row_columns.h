@@ -28,7 +28,8 @@ typedef enum {
     RESULT_MESSAGE,
     RESULT_SECONDS,
     RESULT_ACTIVATIONS,
-    RESULT_MODEL
+    RESULT_MODEL,
+    RESULT_NOISE
 } ResultColumn;
 
 /* The other two files begin with the key of the row that they describe. */
