@@ -79,9 +79,20 @@ void csv_end_row(CsvWriter *writer) {
     writer->within_row = false;
 }
 
-void csv_writer_init(CsvWriter *writer, const char *path, const char *const *columns) {
+static void start(CsvWriter *writer, const char *path) {
     *writer = (CsvWriter){0};
     text_printf(&writer->path, "%s", path);
+}
+
+void csv_writer_init_schema(CsvWriter *writer, const char *path, const CsvColumn *columns) {
+    start(writer, path);
+    for (; columns->name; columns++)
+        csv_put_text(writer, columns->name);
+    csv_end_row(writer);
+}
+
+void csv_writer_init(CsvWriter *writer, const char *path, const char *const *columns) {
+    start(writer, path);
     for (; *columns; columns++)
         csv_put_text(writer, *columns);
     csv_end_row(writer);

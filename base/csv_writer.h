@@ -5,6 +5,7 @@
  * Every failure, lack of memory included, is reported by a flush. */
 #pragma once
 
+#include "base/csv_table.h"
 #include "base/text.h"
 
 #include <stdint.h>
@@ -17,6 +18,8 @@ typedef struct {
 
 /* Touches no file yet. `columns` is the header, and ends with NULL. */
 void csv_writer_init(CsvWriter *writer, const char *path, const char *const *columns);
+/* For a file that csv_table will read back with the same columns. */
+void csv_writer_init_schema(CsvWriter *writer, const char *path, const CsvColumn *columns);
 void csv_put_text(CsvWriter *writer, const char *text);
 void csv_put_integer(CsvWriter *writer, int64_t value);
 /* With `digits` significant digits, or as many as it takes to read back exactly if that is 0. NaN leaves the cell

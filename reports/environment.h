@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/message.h"
+#include "reports/key_index.h"
 
 /* Keys of the run itself, whose kernel and arch are "". */
 #define ENV_STATUS "status"       /* complete or incomplete */
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct {
     EnvEntry *entries;
     size_t count;
+    KeyIndex index;
     Arena arena;
 } Environment;
 
@@ -32,6 +34,9 @@ void environment_set(Environment *environment, const char *kernel, const char *a
 void environment_set_hello(Environment *environment, const char *kernel, const char *arch, const Message *hello);
 /* "" if absent. */
 const char *environment_get(const Environment *environment, const char *kernel, const char *arch, const char *key);
+/* Adds the entries of `from`. Where the two differ, the value lists both. */
+void environment_merge(Environment *environment, const Environment *from);
+bool environment_out_of_memory(const Environment *environment);
 
 bool environment_save(const Environment *environment, const char *path, Error *error);
 bool environment_load(Environment *environment, const char *path, Error *error);

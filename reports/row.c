@@ -1,6 +1,7 @@
 #include "reports/row.h"
 
-#include <ctype.h>
+#include "reports/cells.h"
+
 #include <string.h>
 
 const char *const VERDICT_NAMES[] = {"pass", "fail", "inconclusive", "unsupported", NULL};
@@ -14,8 +15,7 @@ void row_key(const ResultRow *row, Text *key) {
         text_append(key, names[i], strlen(names[i]));
         text_append(key, "\x1f", 1);
     }
-    for (size_t i = 0; i < key->length; i++)
-        key->data[i] = (char)tolower((unsigned char)key->data[i]);
+    fold_case(key->data, key->length);
     text_append(key, row->spec, strlen(row->spec));
 }
 

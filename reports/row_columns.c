@@ -3,15 +3,60 @@
 #include <math.h>
 #include <string.h>
 
-enum { FIGURE_DIGITS = 6, SECONDS_DIGITS = 4, ELEMENT_DIGITS = 9 };
+enum { FIGURE_DIGITS = 6, SECONDS_DIGITS = 3, ELEMENT_DIGITS = 9 };
 
-const char *const RESULT_COLUMNS[] = {
-    "format", "generator", "kernel",  "arch",    "label",       "spec",    "case",      "data",      "rank",
-    "recipe", "dispatch",  "verdict", "cause",   "elements",    "outside", "rms_error", "max_error", "envelope",
-    "gain",   "diagnosis", "message", "seconds", "activations", "model",   "noise",     NULL};
-const char *const MISMATCH_COLUMNS[] = {"kernel", "arch", "label",    "spec", "call", "token",
-                                        "column", "got",  "expected", "lo",   "hi",   NULL};
-const char *const HEAT_MAP_COLUMNS[] = {"kernel", "arch", "label", "spec", "tokens", "hidden", "cells", NULL};
+const CsvColumn RESULT_COLUMNS[] = {
+    {.name = "format"},
+    {.name = "generator"},
+    {.name = "kernel", .required = true},
+    {.name = "arch", .required = true},
+    {.name = "label"},
+    {.name = "spec", .required = true},
+    {.name = "case"},
+    {.name = "data"},
+    {.name = "rank"},
+    {.name = "recipe"},
+    {.name = "dispatch"},
+    {.name = "verdict", .required = true},
+    {.name = "cause"},
+    {.name = "elements"},
+    {.name = "outside"},
+    {.name = "rms_error"},
+    {.name = "max_error"},
+    {.name = "envelope"},
+    {.name = "gain"},
+    {.name = "diagnosis"},
+    {.name = "message"},
+    {.name = "seconds"},
+    {.name = "activations"},
+    {.name = "model"},
+    {.name = "noise"},
+    {0},
+};
+const CsvColumn MISMATCH_COLUMNS[] = {
+    {.name = "kernel", .required = true},
+    {.name = "arch", .required = true},
+    {.name = "label"},
+    {.name = "spec", .required = true},
+    {.name = "call"},
+    {.name = "token", .required = true},
+    {.name = "column", .required = true},
+    {.name = "got", .required = true},
+    {.name = "expected", .required = true},
+    {.name = "lo", .required = true},
+    {.name = "hi", .required = true},
+    {0},
+};
+const CsvColumn HEAT_MAP_COLUMNS[] = {
+    {.name = "kernel", .required = true},
+    {.name = "arch", .required = true},
+    {.name = "label"},
+    {.name = "spec", .required = true},
+    {.name = "tokens", .required = true},
+    {.name = "hidden", .required = true},
+    {.name = "cells", .required = true},
+    {0},
+};
 
 static void put_key(CsvWriter *writer, const ResultRow *row) {
     csv_put_text(writer, row->kernel);

@@ -45,8 +45,8 @@ enum {
 };
 enum { HEAT_TOKENS = KEY_COLUMN_COUNT, HEAT_HIDDEN, HEAT_CELLS };
 
-/* In the enums' order; each ends with NULL. */
-extern const char *const RESULT_COLUMNS[], *const MISMATCH_COLUMNS[], *const HEAT_MAP_COLUMNS[];
+/* In the enums' order. */
+extern const CsvColumn RESULT_COLUMNS[], MISMATCH_COLUMNS[], HEAT_MAP_COLUMNS[];
 
 void row_write_result(CsvWriter *writer, const ResultRow *row);
 void row_write_mismatches(CsvWriter *writer, const ResultRow *row);

@@ -1,6 +1,7 @@
 /* One run's folder, as read back: results.csv, env.csv, mismatches.csv and heatmaps.csv. */
 #pragma once
 
+#include "base/csv_table.h"
 #include "reports/environment.h"
 #include "reports/row.h"
 
@@ -8,6 +9,8 @@
 #define ENV_FILE "env.csv"
 #define MISMATCHES_FILE "mismatches.csv"
 #define HEAT_MAPS_FILE "heatmaps.csv"
+
+enum { RUN_MAX_SHARDS = 1000000 };
 
 typedef enum {
     RUN_COMPLETE,
@@ -23,10 +26,13 @@ typedef struct {
     Environment environment;
     RunState state;
     int shard, shards; /* 1 of 1 if it is not sharded */
+    CsvTable table;    /* holds the rows' texts */
     Arena arena;
 } RunFolder;
 
 /* `path` is a folder or a results file. In an incomplete run, a last line that was cut short is left out.
  * Free the folder even if this fails. */
 bool run_folder_load(RunFolder *folder, const char *path, Error *error);
+/* A key of the run itself; "" if absent. */
+const char *run_folder_fact(const RunFolder *folder, const char *key);
 void run_folder_free(RunFolder *folder);
