@@ -19,6 +19,8 @@ typedef struct {
 } Envelope;
 
 bool envelope_allocate(Envelope *envelope, int tokens, int hidden, Arena *arena, Error *error);
+/* A view of some of its rows. */
+Envelope envelope_rows(const Envelope *envelope, int first, int tokens);
 /* What a kernel with this recipe and no other error returns: bf16 [tokens][hidden]. */
 void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y);
 

@@ -1,0 +1,71 @@
+#include "ref/drift.h"
+
+#include "base/numeric.h"
+#include "ref/pass.h"
+
+#include <omp.h>
+
+Deviation deviation_of(const uint16_t *y, const uint16_t *expected, int hidden) {
+    double signal = 0, error = 0, along = 0, scatter = 0;
+#pragma omp simd reduction(+ : signal, error, along, scatter)
+    for (int i = 0; i < hidden; i++) {
+        double nominal = bf16_to_float(expected[i]), difference = bf16_to_float(y[i]) - nominal;
+        signal += nominal * nominal;
+        error += difference * difference;
+        along += difference * nominal;
+        scatter += difference * nominal * difference * nominal;
+    }
+    return (Deviation){signal, error, along, scatter};
+}
+
+bool drift_in_rms(Deviation deviation, TokenNoise noise) {
+    return deviation.error > 4 * (noise.rounding_variance + noise.straddle_variance);
+}
+
+double drift_gain_excess(Deviation deviation, const Layer *layer, const Recipe *recipe) {
+    /* A matrix unit that keeps few bits loses a share of every sum; GEMM 1's loss is in r already. */
+    double truncation = recipe->bits < 24 ? product_relative_error(recipe, layer->intermediate) : 0;
+    return fabs(deviation.along) - (0x1p-11 + truncation) * deviation.signal - 6 * sqrt(deviation.scatter);
+}
+
+typedef struct {
+    const uint16_t *expected;
+    double *allowances;
+    double *projections; /* [thread][intermediate] */
+} Allowances;
+
+static void add_allowances(const Pass *pass, const Wave *wave, void *context) {
+    const Allowances *out = context;
+    const Layer *layer = pass->layer;
+#pragma omp parallel for schedule(dynamic)
+    for (int place = 0; place < wave->count; place++) {
+        const Route *route = &pass->routes[wave->first + place];
+        const Operand *mid = &wave->operands[place];
+        ProductScratch *scratch = &pass->threads[omp_get_thread_num()].product;
+        double *projections = out->projections + (size_t)omp_get_thread_num() * layer->intermediate, sum = 0;
+        memset(projections, 0, (size_t)mid->straddle_count * sizeof *projections);
+        for (int row = 0; mid->straddle_count && row < layer->hidden; row += TILE_ROWS) {
+            product_load_tile(scratch, layer, route->expert, MATRIX_DOWN, row);
+            spread_project(&scratch->spread_scratch, &scratch->tile, mid,
+                           out->expected + (size_t)route->row * layer->hidden + row, projections);
+        }
+        for (int i = 0; i < mid->straddle_count; i++)
+            sum += (fabsf(mid->straddles[i].shift) + mid->straddles[i].radius) * fabs(projections[i]);
+#pragma omp atomic
+        out->allowances[route->row] += fabs(route_output_weight(layer, route)) * mid->unit * sum;
+    }
+}
+
+bool drift_gain_allowances(const Layer *layer, Selection selection, const Recipe *recipe, const uint16_t *expected,
+                           double *allowances, Error *error) {
+    Pass pass;
+    if (!pass_open(&pass, layer, selection, recipe, 1, error))
+        return false;
+    memset(allowances, 0, (size_t)selection.count * sizeof *allowances);
+    Allowances out = {expected, allowances,
+                      ARENA_NEW(&pass.arena, double, (size_t)omp_get_max_threads() * layer->intermediate)};
+    for (int first = 0; out.projections && first < selection.count; first += pass.chunk_rows)
+        pass_run(&pass, first, MIN(pass.chunk_rows, selection.count - first), add_allowances, &out);
+    pass_close(&pass);
+    return out.projections || FAIL_NO_MEMORY(error);
+}

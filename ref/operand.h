@@ -1,0 +1,42 @@
+/* Q(·): a row of intervals, quantised, as the input of a dot product. Rounding is monotonic, so it is applied to both
+ * ends. Nearly all intervals collapse to one value; those that straddle a step are listed. */
+#pragma once
+
+#include "ref/layer.h"
+#include "ref/recipe.h"
+#include "ref/rounding.h"
+
+/* The channel's value lies within nominal + (shift ± radius) × Operand.unit. */
+typedef struct {
+    int channel;
+    float shift, radius;
+} Straddle;
+
+typedef struct {
+    const Recipe *recipe;
+    double bias_factor;
+    Straddle *straddles; /* room for one in every channel; they ascend */
+    int straddle_count;
+    double unit;         /* a power of two near `max`, which keeps fp32 squares from underflowing */
+    double reach_factor; /* Σ (|shift| + radius)² over Σ radius² */
+    double relative;     /* every other channel is within this fraction of its nominal value */
+    double norm, max;
+    double grain; /* a power of two that divides every value that the row can take, or 0 */
+} Operand;
+
+/* The largest magnitude in a row, which is itself an interval. */
+typedef struct {
+    double lo, nominal, hi;
+} Amax;
+Amax amax_of(Intervals row, int count);
+Amax amax_merge(Amax a, Amax b);
+
+typedef struct {
+    ActivationFormat format;
+    ScaleRule rule;
+    double static_scale;
+    Amax tensor_amax; /* for fp8_tensor */
+} Quantizer;
+
+/* Quantises `row` in place and describes it in `operand`, whose `recipe` and `straddles` are set already. */
+void operand_quantize(Operand *operand, Intervals row, int count, const Quantizer *quantizer);

@@ -1,0 +1,243 @@
+#include "ref/pass.h"
+
+#include "base/numeric.h"
+#include "ref/glu.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <stdlib.h>
+
+/* Memory for a chunk's GEMM 2 results, and for a wave's activations. */
+enum { CHUNK_BYTES = 256 << 20, WAVE_BYTES = 96 << 20 };
+enum { INTERVAL_BYTES = sizeof(double) + 2 * sizeof(float) };
+
+int selection_token(Selection selection, int place) {
+    return selection.tokens ? selection.tokens[place] : place;
+}
+
+double route_output_weight(const Layer *layer, const Route *route) {
+    return layer->weight_at == WEIGHT_AT_OUTPUT ? route->weight : 1;
+}
+
+Intervals intervals_allocate(size_t count, Arena *arena) {
+    return (Intervals){ARENA_NEW(arena, double, count), ARENA_NEW(arena, float, count), ARENA_NEW(arena, float, count)};
+}
+
+static int compare_routes(const void *left, const void *right) {
+    const Route *a = left, *b = right;
+    return a->expert != b->expert ? a->expert - b->expert : a->row != b->row ? a->row - b->row : a->slot - b->slot;
+}
+
+static double routing_weight(const Pass *pass, int recipe, int token, int slot) {
+    double weight = pass->selection.batch->weights[(size_t)token * pass->layer->top_k + slot];
+    return pass->recipes[recipe].route == PRECISION_BF16 ? round_bf16(weight) : weight;
+}
+
+static void list_routes(Pass *pass, Selection selection, int first_row, int rows) {
+    const Layer *layer = pass->layer;
+    pass->route_count = 0;
+    for (int row = first_row; row < first_row + rows; row++) {
+        int token = selection_token(selection, row % selection.count), recipe = row / selection.count;
+        if (batch_is_padding(selection.batch, layer, token))
+            continue;
+        for (int slot = 0; slot < layer->top_k; slot++) {
+            int expert = layer_local_expert(layer, selection.batch->ids[(size_t)token * layer->top_k + slot]);
+            if (expert >= 0)
+                pass->routes[pass->route_count++] =
+                    (Route){token, recipe, row, slot, expert, routing_weight(pass, recipe, token, slot)};
+        }
+    }
+    qsort(pass->routes, (size_t)pass->route_count, sizeof *pass->routes, compare_routes);
+}
+
+/* Splits each expert's routes into equal groups. Returns how many there are. */
+static int list_groups(const Pass *pass) {
+    int count = 0, most = MIN(GROUP_OPERANDS, pass->wave_capacity);
+    for (int first = 0, end = 0; first < pass->route_count; first = end) {
+        while (end < pass->route_count && pass->routes[end].expert == pass->routes[first].expert)
+            end++;
+        int parts = CEIL_DIV(end - first, most), size = CEIL_DIV(end - first, parts);
+        for (int start = first; start < end; start += size)
+            pass->groups[count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start)};
+    }
+    return count;
+}
+
+/* The row that is quantised for GEMM 1. */
+static void expert_input(const Pass *pass, int recipe, int token, double weight, Intervals row) {
+    const Layer *layer = pass->layer;
+    const uint16_t *x = pass->selection.batch->x + (size_t)token * layer->hidden;
+    for (int i = 0; i < layer->hidden; i++)
+        row.nominal[i] = row.lo[i] = row.hi[i] = bf16_to_float(x[i]);
+    for (int i = 0; layer->weight_at == WEIGHT_AT_INPUT && i < layer->hidden; i++) {
+        double product = weight * row.nominal[i];
+        row.nominal[i] = pass->recipes[recipe].exact ? product : round_bf16((float)product);
+        row.lo[i] = row.hi[i] = (float)row.nominal[i];
+    }
+}
+
+static void quantize_input(const Pass *pass, const Route *route, int place, const ThreadScratch *scratch) {
+    const Layer *layer = pass->layer;
+    const Recipe *recipe = &pass->recipes[route->recipe];
+    size_t offset = (size_t)place * layer->hidden;
+    Intervals row = {pass->x_values + offset, scratch->x_lo, scratch->x_hi};
+    expert_input(pass, route->recipe, route->token, route->weight, row);
+    pass->x_operands[place] = (Operand){.recipe = recipe, .bias_factor = 1, .straddles = pass->x_straddles + offset};
+    Quantizer quantizer = {layer->activations, recipe->x_rule, layer->x_scale, pass->x_amax[route->recipe]};
+    operand_quantize(&pass->x_operands[place], row, layer->hidden, &quantizer);
+}
+
+static double glu_weight(const Layer *layer, const Route *route) {
+    return layer->weight_at == WEIGHT_AT_GLU ? route->weight : 1;
+}
+
+static void first_gemm_tile(const Pass *pass, const Wave *wave, Group group, int row, ThreadScratch *scratch) {
+    const Layer *layer = pass->layer;
+    size_t place = (size_t)(group.first - wave->first);
+    Product product = {
+        pass->x_operands + place, pass->x_values + place * layer->hidden, group.count, scratch->gate, TILE_ROWS, NULL};
+    product_load_tile(&scratch->product, layer, group.expert, MATRIX_GATE, row);
+    product_compute(&scratch->product, &product);
+    product.out = scratch->up;
+    product_load_tile(&scratch->product, layer, group.expert, MATRIX_UP, row);
+    product_compute(&scratch->product, &product);
+    for (int i = 0; i < group.count; i++) {
+        const Route *route = &pass->routes[group.first + i];
+        glu_apply(layer, &pass->recipes[route->recipe], glu_weight(layer, route),
+                  intervals_at(scratch->gate, i * TILE_ROWS), intervals_at(scratch->up, i * TILE_ROWS),
+                  scratch->product.tile.rows, intervals_at(wave->mid, (place + i) * layer->intermediate + row));
+    }
+}
+
+static void quantize_mid(const Pass *pass, const Route *route, int place) {
+    const Layer *layer = pass->layer;
+    const Recipe *recipe = &pass->recipes[route->recipe];
+    size_t offset = (size_t)place * layer->intermediate;
+    pass->mid_operands[place] =
+        (Operand){.recipe = recipe, .bias_factor = glu_weight(layer, route), .straddles = pass->mid_straddles + offset};
+    Quantizer quantizer = {layer->activations, recipe->mid_rule, layer->mid_scale, pass->mid_amax[route->recipe]};
+    operand_quantize(&pass->mid_operands[place], intervals_at(pass->mid, offset), layer->intermediate, &quantizer);
+}
+
+static void run_wave(const Pass *pass, const Wave *wave, bool quantizes_mid) {
+    int tiles = CEIL_DIV(pass->layer->intermediate, TILE_ROWS);
+#pragma omp parallel
+    {
+        ThreadScratch *scratch = &pass->threads[omp_get_thread_num()];
+#pragma omp for schedule(dynamic, 4)
+        for (int place = 0; place < wave->count; place++)
+            quantize_input(pass, &pass->routes[wave->first + place], place, scratch);
+#pragma omp for schedule(dynamic)
+        for (int task = 0; task < wave->group_count * tiles; task++)
+            first_gemm_tile(pass, wave, wave->groups[task / tiles], task % tiles * TILE_ROWS, scratch);
+        if (quantizes_mid) {
+#pragma omp for schedule(dynamic, 4) nowait
+            for (int place = 0; place < wave->count; place++)
+                quantize_mid(pass, &pass->routes[wave->first + place], place);
+        }
+    }
+}
+
+static void run_routes(Pass *pass, bool quantizes_mid, WaveVisitor *visit, void *context) {
+    for (int next = 0, groups = list_groups(pass); next < groups;) {
+        Wave wave = {pass->groups + next, 0, pass->groups[next].first, 0, pass->mid_operands, pass->mid};
+        for (; next < groups && wave.count + pass->groups[next].count <= pass->wave_capacity; next++) {
+            wave.group_count++;
+            wave.count += pass->groups[next].count;
+        }
+        run_wave(pass, &wave, quantizes_mid);
+        visit(pass, &wave, context);
+    }
+}
+
+void pass_run(Pass *pass, int first_row, int rows, WaveVisitor *visit, void *context) {
+    list_routes(pass, pass->selection, first_row, rows);
+    run_routes(pass, true, visit, context);
+}
+
+static void measure_mid(const Pass *pass, const Wave *wave, void *context) {
+    (void)context;
+    int length = pass->layer->intermediate;
+    for (int place = 0; place < wave->count; place++) {
+        Amax *amax = &pass->mid_amax[pass->routes[wave->first + place].recipe];
+        *amax = amax_merge(*amax, amax_of(intervals_at(wave->mid, (size_t)place * length), length));
+    }
+}
+
+/* Per-tensor scales depend on the whole batch, so it takes a pass of its own to find them. Every token counts towards
+ * the input's scale, wherever it is routed; with the weight on the input, every route of this rank does. */
+static void measure_tensors(Pass *pass) {
+    const Layer *layer = pass->layer;
+    const Batch *batch = pass->selection.batch;
+    Intervals row = {pass->x_values, pass->threads->x_lo, pass->threads->x_hi};
+    bool per_route = layer->weight_at == WEIGHT_AT_INPUT;
+    for (int recipe = 0; recipe < pass->recipe_count; recipe++)
+        for (int token = 0; token < batch->tokens; token++)
+            for (int slot = 0; slot < (per_route ? layer->top_k : 1) && !batch_is_padding(batch, layer, token);
+                 slot++) {
+                if (per_route && layer_local_expert(layer, batch->ids[(size_t)token * layer->top_k + slot]) < 0)
+                    continue;
+                expert_input(pass, recipe, token, routing_weight(pass, recipe, token, slot), row);
+                pass->x_amax[recipe] = amax_merge(pass->x_amax[recipe], amax_of(row, layer->hidden));
+            }
+    for (int first = 0, rows = batch->tokens * pass->recipe_count; first < rows; first += pass->chunk_rows) {
+        list_routes(pass, (Selection){batch, NULL, batch->tokens}, first, MIN(pass->chunk_rows, rows - first));
+        run_routes(pass, false, measure_mid, NULL);
+    }
+}
+
+static void allocate_buffers(Pass *pass, int rows) {
+    const Layer *layer = pass->layer;
+    Arena *arena = &pass->arena;
+    size_t hidden = (size_t)layer->hidden, intermediate = (size_t)layer->intermediate;
+    int most_rows = (int)MAX(1, CHUNK_BYTES / (hidden * INTERVAL_BYTES * layer->top_k));
+    pass->chunk_rows = CEIL_DIV(rows, CEIL_DIV(rows, most_rows));
+    size_t routes = (size_t)pass->chunk_rows * layer->top_k;
+    size_t route_bytes = hidden * sizeof(double) + intermediate * (INTERVAL_BYTES + sizeof(Straddle));
+    size_t wave = MIN(routes, MAX(1, WAVE_BYTES / route_bytes));
+    pass->wave_capacity = (int)wave;
+    pass->routes = ARENA_NEW(arena, Route, routes);
+    pass->groups = ARENA_NEW(arena, Group, routes);
+    pass->x_operands = ARENA_NEW(arena, Operand, wave);
+    pass->mid_operands = ARENA_NEW(arena, Operand, wave);
+    pass->x_straddles = ARENA_NEW(arena, Straddle, wave * hidden);
+    pass->mid_straddles = ARENA_NEW(arena, Straddle, wave * intermediate);
+    pass->x_values = ARENA_NEW(arena, double, wave *hidden);
+    pass->mid = intervals_allocate(wave * intermediate, arena);
+
+    int threads = omp_get_max_threads(), operands = MIN(GROUP_OPERANDS, pass->wave_capacity);
+    pass->threads = ARENA_NEW(arena, ThreadScratch, threads);
+    for (int thread = 0; pass->threads && thread < threads; thread++)
+        pass->threads[thread] =
+            (ThreadScratch){product_scratch(layer, operands, arena), intervals_allocate(operands * TILE_ROWS, arena),
+                            intervals_allocate(operands * TILE_ROWS, arena), ARENA_NEW(arena, float, hidden),
+                            ARENA_NEW(arena, float, hidden)};
+}
+
+bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
+               Error *error) {
+    *pass = (Pass){.layer = layer, .selection = selection, .recipe_count = recipe_count};
+    if (layer->activations == ACTIVATIONS_AUTO)
+        return FAIL(error, "the reference needs an activation format, not 'auto'");
+    if (activation_block(layer->activations) == MX_BLOCK &&
+        (layer->hidden % MX_BLOCK || layer->intermediate % MX_BLOCK))
+        return FAIL(error, "%s activations need sizes that are multiples of 32, not %d and %d",
+                    ACTIVATION_FORMAT_NAMES[layer->activations], layer->hidden, layer->intermediate);
+    bool per_tensor = layer->activations == ACTIVATIONS_FP8_TENSOR;
+    pass->recipes = arena_copy(&pass->arena, recipes, recipe_count * sizeof *recipes);
+    pass->x_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);
+    pass->mid_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);
+    allocate_buffers(pass, MAX(1, (per_tensor ? selection.batch->tokens : selection.count) * recipe_count));
+    if (pass->arena.failed) {
+        pass_close(pass);
+        return FAIL(error, "out of memory for the reference of a %d×%d layer", layer->hidden, layer->intermediate);
+    }
+    openblas_set_num_threads(1); /* the threads are ours */
+    if (per_tensor)
+        measure_tensors(pass);
+    return true;
+}
+
+void pass_close(Pass *pass) {
+    arena_free(&pass->arena);
+}

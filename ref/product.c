@@ -1,0 +1,155 @@
+#include "ref/product.h"
+
+#include "base/numeric.h"
+
+#include <cblas.h>
+
+/* A few operands multiply a slice that stays in the first-level cache. Many need a large slice, since OpenBLAS packs
+ * them again for each. */
+enum { FEW_OPERANDS = 8, SMALL_SLICE_ROWS = 8, SLICE_COLUMNS = 384 };
+
+ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
+    int columns = MAX(layer->hidden, layer->intermediate);
+    size_t results = (size_t)operands * TILE_ROWS;
+    return (ProductScratch){
+        .tile = {.codes = arena_alloc(arena, TILE_ROWS * weight_row_bytes(WEIGHTS_BF16, columns) + 4, 1),
+                 .scales = ARENA_NEW(arena, float, (size_t)TILE_ROWS *CEIL_DIV(columns, MX_BLOCK))},
+        .summaries = ARENA_NEW(arena, RowSummary, TILE_ROWS),
+        .bias = ARENA_NEW(arena, float, TILE_ROWS),
+        .slice = ARENA_NEW(arena, double, TILE_ROWS *SLICE_COLUMNS),
+        .block_sums = ARENA_NEW(arena, double, results),
+        .block_squares = ARENA_NEW(arena, double, results),
+        .spread_scratch = spread_scratch(columns, arena),
+        .spread = {ARENA_NEW(arena, double, results), ARENA_NEW(arena, double, results), TILE_ROWS,
+                   ARENA_NEW(arena, double, operands)}};
+}
+
+void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, Matrix matrix, int row) {
+    WeightTile *tile = &scratch->tile;
+    tile->format = layer_expert_format(layer, expert);
+    tile->rows = MIN(TILE_ROWS, layer_matrix_rows(layer, matrix) - row);
+    tile->columns = layer_matrix_columns(layer, matrix);
+    layer_read_weights(layer, expert, matrix, row, tile->rows, tile->codes, tile->scales);
+    layer_read_bias(layer, expert, matrix, row, tile->rows, scratch->bias);
+}
+
+/* out[operand][row] = Σ values[operand][column] × weight[row][column], over `columns` from `first`. */
+static void multiply(const ProductScratch *scratch, const Product *product, int first, int columns, double *out,
+                     size_t stride) {
+    const WeightTile *tile = &scratch->tile;
+    int slice_rows = product->count <= FEW_OPERANDS ? SMALL_SLICE_ROWS : TILE_ROWS;
+    for (int column = first; column < first + columns; column += SLICE_COLUMNS)
+        for (int row = 0; row < tile->rows; row += slice_rows) {
+            TileSlice slice = {row, MIN(slice_rows, tile->rows - row), column,
+                               MIN(SLICE_COLUMNS, first + columns - column)};
+            dequantize_slice(tile, slice, scratch->slice, scratch->summaries);
+            if (product->operands->recipe->dequant == PRECISION_BF16)
+                for (int i = 0; i < slice.rows * slice.columns; i++)
+                    scratch->slice[i] = round_bf16((float)scratch->slice[i]);
+            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, product->count, slice.rows, slice.columns, 1,
+                        product->values + column, tile->columns, scratch->slice, slice.columns, column > first,
+                        out + row, (int)stride);
+        }
+}
+
+/* The error of a unit that promotes its sums to fp32 depends on the size of each block's sum. */
+static void multiply_in_blocks(const ProductScratch *scratch, const Product *product, int block) {
+    const WeightTile *tile = &scratch->tile;
+    for (int first = 0; first < tile->columns; first += block) {
+        multiply(scratch, product, first, MIN(block, tile->columns - first), scratch->block_sums, TILE_ROWS);
+        for (int i = 0; i < product->count; i++) {
+            const double *sums = scratch->block_sums + i * TILE_ROWS;
+            double *out = product->out.nominal + i * product->stride, *squares = scratch->block_squares + i * TILE_ROWS;
+            for (int row = 0; row < tile->rows; row++) {
+                out[row] = (first ? out[row] : 0) + sums[row];
+                squares[row] = (first ? squares[row] : 0) + sums[row] * sums[row];
+            }
+        }
+    }
+}
+
+static double length_factor(int length) {
+    return fmax(8 * sqrt(length), length / 8.0);
+}
+
+double product_relative_error(const Recipe *recipe, int length) {
+    double unit = ldexp(1, -recipe->bits);
+    return recipe->promote ? EPSILON * length_factor(length) + unit * recipe->promote / 8
+                           : unit * length_factor(length);
+}
+
+/* The tile's rows, column by column, as the loop below wants them. */
+typedef struct {
+    double norm[TILE_ROWS], max[TILE_ROWS], grain[TILE_ROWS];
+} RowBounds;
+
+/* With u = 2^−bits, a dot product of length K gets ± u·(16·‖x‖‖w‖ + max(8√K, K/8)·(|out| + |bias| + max|x|·max|w|)).
+ * With promotion every P terms: that at 24 bits, plus u·(16·√Σ(block sum)² + P/8·|out|). A block's sum can cancel while
+ * its terms do not, so the root is at least its typical value, ‖x‖‖w‖/√K.
+ * If no partial sum needs more than `bits` bits above the common grain, there is no error at all. */
+ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowBounds *rows, const Product *product,
+                                       int index, bool has_spread) {
+    static const double zeros[TILE_ROWS];
+    Operand x = product->operands[index];
+    int length = scratch->tile.columns, count = scratch->tile.rows, promote = x.recipe->promote;
+    double unit = ldexp(1, -x.recipe->bits), sum_unit = promote ? EPSILON : unit, block_unit = promote ? unit : 0;
+    double growth = length_factor(length), typical = x.norm / sqrt(length), variance = 0;
+    const double *shift = has_spread ? scratch->spread.shift + index * TILE_ROWS : zeros;
+    const double *radius = has_spread ? scratch->spread.radius + index * TILE_ROWS : zeros;
+    const double *block_squares = promote ? scratch->block_squares + index * TILE_ROWS : zeros;
+    const float *biases = scratch->bias;
+    Intervals out = intervals_at(product->out, index * product->stride);
+#pragma omp simd reduction(+ : variance)
+    for (int row = 0; row < count; row++) {
+        double bias = biases[row] * x.bias_factor, nominal = out.nominal[row] + bias, centre = nominal + shift[row];
+        double norms = x.norm * rows->norm[row], size = fabs(centre) + radius[row] + fabs(bias);
+        double blocks = greater(sqrt(block_squares[row]), typical * rows->norm[row]);
+        double error = sum_unit * (16 * norms + growth * (size + x.max * rows->max[row])) +
+                       block_unit * (16 * blocks + promote / 8.0 * size);
+        double grain = lesser(norms > 0 ? x.grain * rows->grain[row] : INFINITY, grain_of(bias));
+        error = unit * (norms + fabs(bias)) < grain ? 0 : error;
+        double width = error + radius[row] + x.relative * norms;
+        variance += error * error / 12;
+        out.nominal[row] = nominal;
+        out.lo[row] = (float)(centre - width);
+        out.hi[row] = (float)(centre + width);
+    }
+    if (product->variances) {
+#pragma omp atomic
+        product->variances[index].accumulation += variance;
+#pragma omp atomic
+        product->variances[index].straddle += has_spread ? scratch->spread.variance[index] : 0;
+    }
+}
+VECTORISED(static, bound_products,
+           (const ProductScratch *scratch, const RowBounds *rows, const Product *product, int index, bool has_spread),
+           (scratch, rows, product, index, has_spread))
+
+/* Finding the weights' grain costs a pass over them, and is of use only if an operand has few enough bits. */
+static bool may_be_exact(const Product *product) {
+    for (const Operand *x = product->operands; x < product->operands + product->count; x++)
+        if (x->norm > 0 && ldexp(x->norm, 4 - x->recipe->bits) < x->grain)
+            return true;
+    return false;
+}
+
+void product_compute(const ProductScratch *scratch, const Product *product) {
+    const WeightTile *tile = &scratch->tile;
+    summarize_rows(tile, may_be_exact(product), scratch->summaries);
+    int promote = product->operands->recipe->promote;
+    if (promote)
+        multiply_in_blocks(scratch, product, promote);
+    else
+        multiply(scratch, product, 0, tile->columns, product->out.nominal, product->stride);
+
+    bool has_spread = spread_compute(&scratch->spread_scratch, tile, scratch->summaries, product->operands,
+                                     product->count, scratch->spread);
+    RowBounds rows;
+    for (int row = 0; row < tile->rows; row++) {
+        rows.norm[row] = sqrt(scratch->summaries[row].square_sum);
+        rows.max[row] = lesser(scratch->summaries[row].max, rows.norm[row]);
+        rows.grain[row] = scratch->summaries[row].grain;
+    }
+    for (int i = 0; i < product->count; i++)
+        bound_products(scratch, &rows, product, i, has_spread);
+}
