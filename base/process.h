@@ -10,16 +10,17 @@ typedef struct {
     pid_t pid;                 /* 0 if there is no process */
     int input, output, errors; /* non-blocking pipes to its stdin, stdout and stderr; -1 once closed */
     bool ended;
-    int wait_status; /* once ended */
+    int status; /* once ended, as the shell gives it: 128 + N after signal N */
     pid_t watchdog;
     int lifeline;
 } Process;
 
 /* Runs `/bin/sh -c command` in `folder`, or in the current one if that is NULL. */
 bool process_start(Process *process, const char *command, const char *folder, Error *error);
-/* Whether the shell has ended. Does not wait. */
+void process_close_input(Process *process);
+/* Whether the shell has ended, or is stopped for using the terminal, which it cannot have. Does not wait. */
 bool process_has_ended(Process *process);
-/* Sends the group SIGTERM, and SIGKILL once the shell has ended or a moment has passed. Closes the pipes. */
+/* Sends the group SIGTERM, and SIGKILL to what is left a moment later. Closes the pipes. */
 void process_stop(Process *process);
 /* "exited with status 3", or "was killed by signal 11 (Segmentation fault)". */
 void process_describe_end(const Process *process, char *text, size_t size);

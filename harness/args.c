@@ -1,11 +1,9 @@
 #include "harness/args.h"
 
 #include "base/names.h"
+#include "base/parse.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_FLAGS = 64 };
@@ -104,39 +102,22 @@ bool args_require(const Args *args, const char *name, const char **value, Error 
 
 bool args_integer(const Args *args, const char *name, int least, int most, int *value, Error *error) {
     const char *text = args_text(args, name);
-    if (!text)
-        return true;
-    char *end;
-    long long number = strtoll(text, &end, 10);
-    if (end == text || *end || number < least || number > most)
-        return FAIL(error, "--%s is '%.100s'; expected a whole number from %d to %d", name, text, least, most);
-    *value = (int)number;
-    return true;
+    return !text || parse_int(text, NUMBERS_POINT, least, most, value, error) || FAIL_WITHIN(error, "--%s", name);
 }
 
 bool args_unsigned(const Args *args, const char *name, uint64_t *value, Error *error) {
     const char *text = args_text(args, name);
-    if (!text)
-        return true;
-    char *end;
-    errno = 0;
-    uint64_t number = strtoull(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || errno)
-        return FAIL(error, "--%s is '%.100s'; expected a whole number from 0 to 2^64 - 1", name, text);
-    *value = number;
-    return true;
+    return !text || parse_unsigned(text, NUMBERS_POINT, value, error) || FAIL_WITHIN(error, "--%s", name);
 }
 
 bool args_positive(const Args *args, const char *name, double *value, Error *error) {
     const char *text = args_text(args, name);
     if (!text)
         return true;
-    char *end;
-    double number = strtod(text, &end);
-    if (*end || !(number > 0) || !isfinite(number))
-        return FAIL(error, "--%s is '%.100s'; expected a number above 0", name, text);
-    *value = number;
-    return true;
+    if (!parse_real(text, NUMBERS_POINT, value, error))
+        return FAIL_WITHIN(error, "--%s", name);
+    return (*value > 0 && isfinite(*value)) ||
+           FAIL(error, "--%s: expected a finite number above 0, not '%.100s'", name, text);
 }
 
 bool args_choice(const Args *args, const char *name, const char *const *names, int *value, Error *error) {
