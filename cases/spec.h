@@ -1,4 +1,4 @@
-/* A case, with one value for each key. docs/reference.md defines the keys. Its strings belong to an arena. */
+/* A case, with one value for each key. docs/cases.md defines the keys. Its strings belong to an arena. */
 #pragma once
 
 #include "base/message.h"
@@ -18,7 +18,23 @@ typedef enum { REDUCE_NONE, REDUCE_FP, REDUCE_INT8, REDUCE_INT6, REDUCE_INT4, RE
 /* In the enums' order; each ends with NULL. */
 extern const char *const DATA_FAMILY_NAMES[], *const ROUTING_NAMES[], *const REDUCE_NAMES[];
 
-enum { SPEC_MAX_CALLS = 16, SPEC_MAX_TOP_K = 64, RANK_DISTINCT = -1 };
+/* hidden × intermediate and tokens × top_k fit an int. Other products of sizes need a size_t. */
+enum {
+    SPEC_MAX_SIZE = 1 << 17, /* hidden and intermediate */
+    SPEC_MAX_EXPERTS = 1 << 16,
+    SPEC_MAX_TOP_K = 64,
+    SPEC_MAX_TOKENS = 1 << 22,
+    SPEC_MAX_TP = 256,
+    SPEC_MAX_EP = 1024,
+    SPEC_MAX_CALLS = 16,
+    SPEC_MAX_REPEATS = 100000,
+    SPEC_MAX_LAYER = 9999,
+    SPEC_MAX_OPTIONS = 64,
+    SPEC_MAX_TEXT = 4096,    /* bytes in a name, path or option */
+    SPEC_MAX_CASES = 200000, /* that sweeps may bring a list to */
+    SPEC_MAX_ROWS = 1000000,
+};
+enum { RANK_DISTINCT = -1 };
 
 typedef struct {
     const char *name;  /* never NULL */
@@ -44,6 +60,9 @@ typedef struct {
     DataFamily data;
     uint64_t seed;
     const char *unsupported; /* "" or why moecheck itself cannot judge this imported row */
+    /* Like `name`, these two are not part of the canonical text. */
+    const char *kernel; /* "" or the one built-in kernel that the case is for */
+    const char *expect; /* "", "pass" or the cause of the failure that the case shows; in lower case, unchecked */
 } Spec;
 
 typedef struct {
@@ -51,6 +70,11 @@ typedef struct {
     size_t count;
     Arena arena;
 } SpecList;
+
+/* A case with these sizes, an empty name and every other key at its default. It is not yet validated. */
+Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, int tokens);
+/* The name that a case gets when it is given none. NULL if memory ran out. */
+const char *spec_default_name(const Spec *spec, Arena *arena);
 
 /* Appends every case that `text` sweeps over, with defaults filled in and sizes checked. */
 bool spec_list_parse(SpecList *list, const char *text, uint64_t default_seed, Error *error);
@@ -60,7 +84,7 @@ bool spec_list_add(SpecList *list, const Spec *spec, Error *error);
 bool spec_list_add_rows(SpecList *rows, const Spec *spec, Error *error);
 void spec_list_free(SpecList *list);
 
-/* Whether the values go together; the error names the key. */
+/* Whether the values are within their limits and go together; the error names the key. */
 bool spec_validate(const Spec *spec, Error *error);
 /* The canonical text, which parses back to the same case. */
 void spec_format(const Spec *spec, Text *text);

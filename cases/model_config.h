@@ -1,0 +1,17 @@
+/* Reads a Hugging Face config.json. Sizes have common names, but the activation and the router depend on `model_type`,
+ * so an unknown type is an error. Errors name the file and the key. */
+#pragma once
+
+#include "cases/models.h"
+
+enum { CONFIG_MAX_BYTES = 16 << 20 };
+
+typedef struct {
+    Model model;
+    int layers; /* 0 if the file does not say */
+} ModelConfig;
+
+/* `path` is the file or its folder. */
+bool model_config_read(ModelConfig *config, const char *path, Arena *arena, Error *error);
+bool model_config_parse(ModelConfig *config, const char *path, const char *bytes, size_t count, Arena *arena,
+                        Error *error);

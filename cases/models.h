@@ -1,0 +1,36 @@
+/* The MoE layers of well-known models, by name or from a Hugging Face config.json. A new model is one table row. */
+#pragma once
+
+#include "base/text.h"
+#include "ref/layer.h"
+#include "ref/router.h"
+
+typedef struct {
+    Glu glu;
+    double alpha, limit, beta;
+} Gating;
+
+typedef struct {
+    const char *name;
+    const char *aliases; /* separated by spaces; may be NULL */
+    int hidden, intermediate;
+    Router router; /* with the numbers of routed experts */
+    int shared;    /* experts, of the same size, that get every token */
+    WeightFormat weights;
+    ActivationFormat activations; /* what those weights are served with */
+    Gating gating;
+    bool bias;
+    const char *foreign_weights; /* if not NULL, the config's name for a format that `weights` cannot express */
+} Model;
+
+/* Ends with a model that has no name. */
+extern const Model MODELS[];
+
+/* Ignores letter case, separators and an owner such as "openai/". NULL if there is none. */
+const Model *model_find(const char *name);
+/* A model of the table, or the one that a config.json, or a folder that holds one, describes. */
+bool model_load(Model *model, const char *name_or_path, Arena *arena, Error *error);
+
+WeightAt model_weight_at(const Model *model);
+/* One line for `list models`. */
+void model_describe(const Model *model, Text *text);
