@@ -1,0 +1,90 @@
+"""Imports aiter's Triton kernels. On ROCm that is a plain import; on NVIDIA they need the changes made here."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+
+AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
+BARE_PACKAGES = ("aiter", "aiter.ops", "aiter.ops.triton")  # their __init__ files start ROCm
+AMD_ONLY_MODULES = ("aiter.ops.triton._gluon_kernels", "aiter.jit")
+NVIDIA_MAX_BLOCK_N = 256  # wider tiles need more shared memory than Hopper has
+
+
+class _Placeholder(ModuleType):
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def missing(*_arguments: Any, **_keywords: Any) -> None:
+            raise ImportError(f"{self.__name__}.{name} needs an AMD GPU")
+
+        return missing
+
+
+class _Placeholders(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(self, name: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
+        return (
+            importlib.machinery.ModuleSpec(name, self, is_package=True) if name.startswith(AMD_ONLY_MODULES) else None
+        )
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
+        return _Placeholder(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+@functools.cache
+def _prepare_for_nvidia() -> None:
+    for name in BARE_PACKAGES:
+        spec = importlib.util.find_spec(name)
+        if spec is None:
+            raise ModuleNotFoundError(f"No module named '{name}'")
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.meta_path.insert(0, _Placeholders())
+
+    jit_function = importlib.import_module("triton").JITFunction
+    launch = jit_function.run
+
+    def launch_without_amd_options(self: Any, *arguments: Any, **options: Any) -> Any:
+        return launch(self, *arguments, **{key: options[key] for key in options if key not in AMD_LAUNCH_OPTIONS})
+
+    jit_function.run = launch_without_amd_options
+
+
+def import_triton_op(name: str) -> Any:
+    """The module aiter.ops.triton.NAME."""
+    if not torch.cuda.is_available():
+        raise ImportError("aiter's kernels need a GPU, and torch sees none")
+    if not torch.version.hip:
+        _prepare_for_nvidia()
+    return importlib.import_module(f"aiter.ops.triton.{name}")
+
+
+def watch_tiles(gemm_module: Any) -> list[dict[str, Any]]:
+    """A list to which the module's every choice of tiles is appended. On NVIDIA the choice is cut down to fit."""
+    chosen: list[dict[str, Any]] = []
+
+    def watch(choose: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+        def watched(*arguments: Any, **keywords: Any) -> dict[str, Any]:
+            config = choose(*arguments, **keywords)
+            if not torch.version.hip:
+                config = config | {"num_stages": 1, "block_n": min(config["block_n"], NVIDIA_MAX_BLOCK_N)}
+            chosen.append(config)
+            return config
+
+        return watched
+
+    for name in [name for name in vars(gemm_module) if name.startswith("get_kernel_config")]:
+        setattr(gemm_module, name, watch(getattr(gemm_module, name)))
+    return chosen

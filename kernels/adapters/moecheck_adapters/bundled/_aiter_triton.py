@@ -1,0 +1,81 @@
+"""What aiter's Triton GEMMs share: the padding, scale layout, routing and arguments that vLLM gives them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from .. import Call, Kernel, Layer
+from ..environment import device_arch
+from ._aiter_import import import_triton_op
+from ._common import Projection, pad_to, padded_mx_weights, padded_sizes, sort_routes
+
+routing = import_triton_op("moe.moe_routing.routing")
+shuffle = import_triton_op("utils.shuffle")
+
+RECIPE = "gemm1=f32,gemm2=f32,weighted=bf16,combine=f32"
+
+# An adapter's part: from x and each GEMM's keyword arguments to the padded output.
+Arguments = dict[str, Any]
+Forward = Callable[[Tensor, Arguments, Arguments], Tensor]
+
+
+def _route(layer: Layer, call: Call) -> tuple[Any, Tensor, Tensor]:
+    if call.logits is not None:
+        data, gather, scatter = routing.routing(call.logits, layer.top_k)
+        return data, gather, scatter
+    counts, gather, scatter, weights = sort_routes(layer, call.topk_ids, call.topk_weights)
+    # The tile height that `routing` would choose.
+    block_m = max(16, min(1 << (max(1, len(gather) // layer.experts) - 1).bit_length(), 128))
+    tables = routing.compute_expt_data_torch(counts.cpu(), layer.experts, len(gather), block_m)
+    tables = routing.ExptData(**{name: table.to(layer.device) for name, table in vars(tables).items()})
+    return routing.RoutingData(block_m, weights, counts, layer.experts, layer.top_k, tables), gather, scatter
+
+
+def _weight_arguments(projection: Projection, swizzle: str, gfx1250_scale_width: int) -> Arguments:
+    scales, layout = projection.scales.mT, None
+    if swizzle != "none":
+        width = gfx1250_scale_width if swizzle == "gfx1250" else 8
+        scales, layout = shuffle.shuffle_scale_moe(scales, arch=swizzle, scale_kwidth=width, return_layout=True)
+    return {"w": projection.codes.mT, "w_scales": scales, "bias": projection.bias, "swizzle_mx_scale": layout}
+
+
+def load_gemms(
+    layer: Layer, forward: Forward, recipe: str, tiles: list[dict[str, Any]], gfx1250_scale_width: int = 4
+) -> Kernel:
+    layer.require(weights="mxfp4", glu="swiglu", beta=(0, 1), weight_at="output")
+    fused_router = layer.option("router", "given", "fused") == "fused"
+    if fused_router:
+        layer.require(ep=1)
+    arch = device_arch(layer.device)
+    swizzle = layer.option("swizzle", "auto", "none", "gfx950", "gfx1250")
+    if swizzle == "auto":
+        swizzle = "gfx950" if arch == "gfx950" and layer.tp <= 2 else "none"
+    unpadded = layer.option("unpadded", "true", "vllm", "none")
+    hidden, intermediate, told = padded_sizes(layer, as_vllm=unpadded == "vllm")
+
+    projections = padded_mx_weights(layer, hidden, intermediate, interleave=True)
+    first, second = (_weight_arguments(projection, swizzle, gfx1250_scale_width) for projection in projections)
+    first |= {"apply_swiglu": True, "alpha": layer.alpha, "swiglu_add_residual": layer.beta == 1}
+    first["limit"] = None if math.isinf(layer.limit) else layer.limit
+    if unpadded != "none":
+        first |= {"unpadded_N": 2 * told, "unpadded_K": layer.hidden}
+        second |= {"unpadded_N": layer.hidden, "unpadded_K": told}
+
+    def run(call: Call) -> Tensor:
+        data, gather, scatter = _route(layer, call)
+        tiles.clear()
+        y = forward(
+            pad_to(call.x, hidden),
+            first | {"routing_data": data, "gather_indx": gather},
+            second | {"routing_data": data, "scatter_indx": scatter, "gammas": data.gate_scal},
+        )
+        shapes = "+".join(f"{tile['block_m']}x{tile['block_n']}x{tile['block_k']}" for tile in tiles)
+        call.dispatch = f"tiles={shapes} swizzle={swizzle}"
+        return y[:, : layer.hidden]
+
+    constants = [arguments[key] for arguments in (first, second) for key in ("w", "w_scales", "bias")]
+    return Kernel(run, f"{RECIPE},{recipe}", fused_router, constants, capturable=fused_router)

@@ -1,0 +1,98 @@
+"""Padding and other chores that several adapters share."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .. import Layer, Unsupported
+from ..environment import device_arch
+
+# Significant bits that the FP8 matrix instructions keep, where `moecheck fingerprint` has measured fewer than 24.
+FP8_UNIT_BITS = {"sm_90": 14}
+
+
+def fp8_unit_recipe(device: torch.device, promote: int) -> str:
+    """Text to append to the recipe of a kernel that uses FP8 matrix instructions."""
+    bits = FP8_UNIT_BITS.get(device_arch(device))
+    if bits is None:
+        return ""
+    return f",bits={bits},promote={promote}" if promote else f",bits={bits}"
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def pad_to(tensor: Tensor, *sizes: int) -> Tensor:
+    """A copy whose last dimensions are extended with zeros to `sizes`."""
+    padded = tensor.new_zeros(tensor.shape[: -len(sizes)] + sizes)
+    padded[tuple(slice(size) for size in tensor.shape)] = tensor
+    return padded
+
+
+def glu_kind(layer: Layer) -> str:
+    """`silu`, `gelu` or `swiglu_oai`, for libraries that offer only those. The first and last may have a limit."""
+    kinds = {("swiglu", 1.0, 0.0): "silu", ("swiglu", 1.702, 1.0): "swiglu_oai", ("geglu", 1.0, 0.0): "gelu"}
+    kind = kinds.get((layer.glu, round(layer.alpha, 6), layer.beta))
+    if kind is None or (kind == "gelu" and math.isfinite(layer.limit)):
+        raise Unsupported(
+            f"this kernel has no {layer.glu} with alpha {layer.alpha:g}, limit {layer.limit:g} and beta {layer.beta:g}"
+        )
+    return kind
+
+
+def padded_sizes(layer: Layer, as_vllm: bool = False) -> tuple[int, int, int]:
+    """Hidden and intermediate sizes rounded up to `opt.pad`, and the intermediate size to call the unpadded one.
+
+    vLLM gives an even share for that, although its gpt-oss loader deals out whole blocks of 32.
+    """
+    pad = layer.option("pad", "256")
+    if not pad.isdecimal() or int(pad) % 32 or int(pad) == 0:
+        raise Unsupported(f"opt.pad is '{pad}'; this kernel takes a multiple of 32")
+    told = layer.global_intermediate // layer.tp if as_vllm else layer.intermediate
+    return round_up(layer.hidden, int(pad)), round_up(max(layer.intermediate, told), int(pad)), told
+
+
+@dataclass
+class Projection:
+    """[experts, N, K] codes, their scales and an [experts, N] bias."""
+
+    codes: Tensor
+    scales: Tensor
+    bias: Tensor | None
+
+
+def padded_mx_weights(layer: Layer, hidden: int, intermediate: int, interleave: bool) -> tuple[Projection, Projection]:
+    """Both GEMMs' MX weights, padded with zeros. The first's rows alternate gate and up, or hold all gates first."""
+    packing = 2 if layer.weights == "mxfp4" else 1
+
+    def join(halves: Tensor) -> Tensor:
+        return (halves.transpose(1, 2) if interleave else halves).flatten(1, 2)
+
+    first = Projection(
+        join(pad_to(layer.w1, intermediate, hidden // packing)),
+        join(pad_to(layer.tensors["w1_scale"], intermediate, hidden // 32)),
+        None if layer.b1 is None else join(pad_to(layer.b1, intermediate)),
+    )
+    second = Projection(
+        pad_to(layer.w2, hidden, intermediate // packing),
+        pad_to(layer.tensors["w2_scale"], hidden, intermediate // 32),
+        None if layer.b2 is None else pad_to(layer.b2, hidden),
+    )
+    return first, second
+
+
+def sort_routes(layer: Layer, topk_ids: Tensor, topk_weights: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Routes in expert order, as the Triton GEMMs take them: counts, gather and scatter indices, and weights.
+
+    A route that adds nothing here goes to expert 0 with weight 0, as in aiter's fused_routing_from_topk.
+    """
+    ids = layer.local_ids(topk_ids).flatten()
+    weights = torch.where(ids >= 0, topk_weights.flatten(), 0)
+    experts, gather = ids.clamp(min=0).sort(stable=True)
+    counts = experts.new_zeros(layer.experts).scatter_add_(0, experts.long(), torch.ones_like(experts))
+    return counts.int(), gather.int(), gather.argsort().int(), weights[gather]

@@ -1,0 +1,69 @@
+"""The quantisation config that vLLM would read from a checkpoint in the layer's formats, and its weights' loading."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from vllm.model_executor.layers.quantization import fp8, mxfp4
+from vllm.model_executor.layers.quantization.quark import quark
+
+from .. import Layer, Unsupported
+from ._common import glu_kind
+
+QUARK_MXFP4 = {"dtype": "fp4", "qscheme": "per_group", "group_size": 32, "scale_format": "e8m0"}
+QUARK_INPUTS = {
+    "fp8_static": {"dtype": "fp8_e4m3", "qscheme": "per_tensor", "is_dynamic": False},
+    "mxfp4": QUARK_MXFP4 | {"is_dynamic": True},
+}
+
+
+def is_gpt_oss(layer: Layer) -> bool:
+    return glu_kind(layer) == "swiglu_oai" and layer.limit == 7
+
+
+def quantization_config(layer: Layer) -> Any:
+    formats = layer.weights, layer.activations
+    if formats in (("bf16", "bf16"), ("bf16", "auto")):
+        return None
+    if formats == ("fp8_block", "fp8_block"):
+        return fp8.Fp8Config(True, "dynamic", weight_block_size=[128, 128])
+    if formats in (("fp8_tensor", "fp8_tensor"), ("fp8_tensor", "fp8_static")):
+        return fp8.Fp8Config(True, "static" if layer.activations == "fp8_static" else "dynamic")
+    if formats in (("mxfp4", "bf16"), ("mxfp4", "auto")):
+        return mxfp4.GptOssMxfp4Config() if is_gpt_oss(layer) else fp8.Fp8Config(True, store_dtype="mxfp4")
+    if layer.weights == "mxfp4" and layer.activations in QUARK_INPUTS:
+        scheme = {"weight": QUARK_MXFP4 | {"is_dynamic": False}, "input_tensors": QUARK_INPUTS[layer.activations]}
+        sections: dict[str, Any] = {"exclude": [], "layer_quant_config": {}, "layer_type_quant_config": {}}
+        return quark.QuarkConfig({"global_quant_config": scheme} | sections)
+    raise Unsupported(f"this adapter has no vLLM config for {layer.weights} weights with {layer.activations}")
+
+
+def _copy_into(parameter: Tensor, values: Tensor) -> None:
+    """Like vLLM's loaders, leaves the padding as vLLM made it."""
+    if any(size > room for size, room in zip(values.shape, parameter.shape, strict=True)):
+        raise Unsupported(f"vLLM shards this layer otherwise: {list(values.shape)} into {list(parameter.shape)}")
+    parameter[tuple(slice(size) for size in values.shape)] = values
+
+
+def fill_parameters(experts: torch.nn.Module, layer: Layer) -> None:
+    """Copies the layer into the parameters that vLLM has made, in the checkpoint's order of gate and up."""
+    scale = "weight_scale_inv" if layer.weights == "fp8_block" else "weight_scale"
+    first = {"weight": layer.w1, scale: layer.w1_scale, "bias": layer.b1}
+    second = {"weight": layer.w2, scale: layer.w2_scale, "bias": layer.b2}
+    if layer.weights == "fp8_tensor":
+        del first[scale], second[scale]
+        experts.w13_weight_scale.copy_(layer.tensors["w1_scale"].flatten(1))
+        experts.w2_weight_scale.copy_(layer.tensors["w2_scale"].flatten())
+    for name, values in first.items():
+        if values is not None:
+            rows = getattr(experts, f"w13_{name}").data
+            halves = rows.unflatten(1, (-1, 2)).transpose(1, 2) if is_gpt_oss(layer) else rows.unflatten(1, (2, -1))
+            _copy_into(halves, values)
+    for name, values in second.items():
+        if values is not None:
+            _copy_into(getattr(experts, f"w2_{name}").data, values)
+    if layer.x_scale is not None:
+        experts.w13_input_scale.copy_(layer.x_scale)
+        experts.w2_input_scale.copy_(layer.mid_scale)

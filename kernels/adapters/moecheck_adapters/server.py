@@ -1,0 +1,110 @@
+"""Answers moecheck's requests with an adapter's kernel."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .environment import default_device, describe
+from .graphs import Graphs
+from .guards import Guards, Overrun, Unchanged
+from .interface import Call, Kernel, Layer, Unsupported
+from .wire import Message, claim_standard_streams, read_message, write_message
+
+CALL_TENSORS = ("x", "topk_ids", "topk_weights", "logits")
+MESSAGE_ENDS = 400  # characters kept from each end of a long exception; the log has all of it
+
+
+class _LoadedLayer:
+    def __init__(self, load: Callable[[Layer], Kernel], request: Message, guards: Guards) -> None:
+        self._guards = guards
+        layer = Layer(request.metadata, {name: guards.copy(tensor, name) for name, tensor in request.tensors.items()})
+        self._hidden = layer.hidden
+        use_graphs = layer.option("graph", "0", "1") == "1"
+        with guards.intercept():
+            self.kernel = load(layer)
+        guards.check()
+        if layer.unread_options:
+            raise Unsupported(f"this kernel has no {' or '.join(sorted(layer.unread_options))}")
+        if use_graphs and not (self.kernel.capturable and layer.device.type == "cuda"):
+            raise Unsupported("opt.graph needs a GPU and a kernel that can be captured")
+        self._graphs = Graphs(self.kernel, guards) if use_graphs else None
+        copies = {f"constants[{i}]": tensor for i, tensor in enumerate(self.kernel.constants) if tensor is not None}
+        self._weights = Unchanged(layer.tensors | copies)
+
+    def _execute(self, tensors: dict[str, Tensor]) -> tuple[Call, Tensor]:
+        if self._graphs:
+            capture = self._graphs.prepare(tensors)
+            inputs, call, y = Unchanged(capture.inputs), capture.call, capture.y
+            capture.graph.replay()
+        else:
+            tensors = {name: self._guards.copy(tensor, name) for name, tensor in tensors.items()}
+            inputs, call = Unchanged(tensors), Call(**tensors)
+            with self._guards.intercept():
+                y = self.kernel.run(call)
+        if call.x.is_cuda:
+            torch.cuda.synchronize()  # the kernel may have used other streams
+        self._guards.check()
+        inputs.check()
+        self._weights.check()
+        return call, y
+
+    def run(self, request: Message) -> Message:
+        call, y = self._execute({name: tensor for name, tensor in request.tensors.items() if name in CALL_TENSORS})
+        shape = [len(request.tensors["x"]), self._hidden]
+        if not isinstance(y, Tensor) or y.dtype != torch.bfloat16 or list(y.shape) != shape:
+            got = f"{y.dtype} {list(y.shape)}" if isinstance(y, Tensor) else type(y).__name__
+            raise TypeError(f"run returned {got}, not torch.bfloat16 {shape}")
+        said = {"recipe": call.recipe, "dispatch": call.dispatch, "activations": call.activations}
+        return Message({"op": "result"} | {key: value for key, value in said.items() if value}, {"y": y.cpu()})
+
+
+class Server:
+    def __init__(self, load: Callable[[Layer], Kernel], device: torch.device) -> None:
+        self._load, self._guards = load, Guards(device)
+        self._layer: _LoadedLayer | None = None
+
+    def _handle(self, request: Message) -> Message:
+        op = request.metadata.get("op")
+        if op == "load":
+            self._layer = None
+            self._guards.release()
+            self._layer = _LoadedLayer(self._load, request, self._guards)
+            wants = {"wants": "logits"} if self._layer.kernel.wants_logits else {}
+            return Message({"op": "ready", "recipe": self._layer.kernel.recipe} | wants)
+        if op != "run":
+            raise Unsupported(f"this adapter has no '{op}'")
+        if self._layer is None:
+            raise RuntimeError("no layer is loaded")
+        return self._layer.run(request)
+
+    def answer(self, request: Message) -> Message:
+        try:
+            with torch.no_grad():
+                return self._handle(request)
+        except Unsupported as reason:
+            return Message({"op": "unsupported", "message": str(reason)})
+        except Overrun as damage:
+            return Message({"op": "error", "cause": "overrun", "message": str(damage)})
+        except Exception as error:
+            traceback.print_exc()
+            text = f"{type(error).__name__}: {error}"
+            if len(text) > 2 * MESSAGE_ENDS:
+                text = f"{text[:MESSAGE_ENDS]} ... {text[-MESSAGE_ENDS:]}"
+            if isinstance(error, ImportError):
+                return Message({"op": "unsupported", "message": text})
+            return Message({"op": "error", "message": text})
+
+
+def serve(name: str, load: Callable[[Layer], Kernel]) -> None:
+    """Speaks the protocol on stdin and stdout until the input ends."""
+    requests, replies = claim_standard_streams()
+    device = default_device()
+    server, hello = Server(load, device), Message({"op": "hello", "name": name} | describe(device))
+    replies.write(b"\nMOECHECK/1\n")  # an import may have left a line unfinished
+    write_message(replies, hello)
+    while request := read_message(requests):
+        write_message(replies, server.answer(request))

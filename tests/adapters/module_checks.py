@@ -1,0 +1,213 @@
+import contextlib
+import ctypes
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import types
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import torch
+from moecheck_adapters import Kernel, environment
+from moecheck_adapters.server import Server
+from moecheck_adapters.wire import Message, read_message, write_message
+
+SIZES = {"hidden": 32, "intermediate": 8, "global_intermediate": 8, "experts": 2, "global_experts": 4, "top_k": 2}
+RANKS = {"tp": 1, "ep": 2, "rank": 1, "expert_offset": 2, "shared": 0}
+FORMULA = {"weights": "bf16", "activations": "bf16", "glu": "swiglu", "weight_at": "output"}
+
+
+def load_request(**options):
+    metadata = SIZES | RANKS | FORMULA | {"op": "load", "alpha": 1, "limit": "inf", "beta": 0}
+    metadata |= {f"opt.{key}": value for key, value in options.items()}
+    weights = {"w1": torch.randn(2, 2, 8, 32).bfloat16(), "w2": torch.randn(2, 32, 8).bfloat16()}
+    return Message({key: str(value) for key, value in metadata.items()}, weights)
+
+
+def run_request():
+    ids = torch.tensor([[0, 2], [3, -1], [4, 1]], dtype=torch.int32)
+    tensors = {"x": torch.randn(3, 32).bfloat16(), "topk_ids": ids, "topk_weights": torch.ones(3, 2)}
+    return Message({"op": "run"}, tensors | {"from_the_future": torch.ones(1)})
+
+
+def answers(load, *requests):
+    server = Server(load, torch.device("cpu"))
+    with contextlib.redirect_stderr(io.StringIO()):
+        return [server.answer(request) for request in requests]
+
+
+def result_of(run):
+    return answers(lambda layer: Kernel(run), load_request(), run_request())[1]
+
+
+def write_byte(tensor, offset):
+    ctypes.memset(tensor.data_ptr() + offset, 0, 1)
+
+
+class Guards(unittest.TestCase):
+    def assert_overrun(self, reply, text):
+        self.assertEqual((reply.metadata["op"], reply.metadata["cause"]), ("error", "overrun"))
+        self.assertIn(text, reply.metadata["message"])
+
+    def test_unwritten_buffers_are_nan(self):
+        for allocate in (
+            lambda x: torch.empty(3, 32, dtype=torch.bfloat16),
+            lambda x: torch.empty_like(x),
+            lambda x: x.new_empty((3, 32)),
+            lambda x: torch.empty_strided((3, 32), (1, 3), dtype=torch.bfloat16),
+        ):
+            self.assertTrue(result_of(lambda call, make=allocate: make(call.x)).tensors["y"].isnan().all())
+
+    def test_guarded_buffers_are_like_plain_ones(self):
+        def run(call):
+            like = torch.full_like(call.x.T, 3)
+            self.assertEqual((like.stride(), like.storage_offset(), like.data_ptr() % 64), ((1, 32), 0, 0))
+            self.assertEqual(torch.empty(0).resize_(4).shape, (4,))
+            return like.T + torch.zeros((), dtype=torch.bfloat16)
+
+        self.assertTrue((result_of(run).tensors["y"] == 3).all())
+
+    def test_a_write_outside_a_freed_buffer_is_found(self):
+        for allocate in (lambda: torch.empty(5), lambda: torch.zeros(5), lambda: torch.ones(1).new_full((5,), 2)):
+            for offset, place in ((20, "after"), (-1, "before")):
+
+                def run(call, allocate=allocate, offset=offset):
+                    write_byte(allocate(), offset)
+                    return call.x
+
+                self.assert_overrun(result_of(run), f"1 bytes {place} the buffer made at module_checks.py")
+
+    def test_buffers_inside_custom_ops_are_guarded(self):
+        @torch.library.custom_op("moecheck::unwritten", mutates_args=())
+        def unwritten(x: torch.Tensor) -> torch.Tensor:
+            return torch.empty_like(x)
+
+        self.assertTrue(result_of(lambda call: unwritten(call.x)).tensors["y"].isnan().all())
+
+    def test_a_workspace_stays_guarded_and_one_overrun_fails_one_call(self):
+        def load(layer):
+            workspace, offsets = torch.empty(4), iter([0, 16, 0])
+            return Kernel(lambda call: write_byte(workspace, next(offsets)) or call.x)
+
+        _, first, second, third = answers(load, load_request(), *3 * [run_request()])
+        self.assertEqual([first.metadata["op"], third.metadata["op"]], ["result", "result"])
+        self.assert_overrun(second, "(float32 [4])")
+
+    def test_changed_inputs_are_found(self):
+        self.assert_overrun(result_of(lambda call: call.x.mul_(2)), "changed its input x")
+        self.assert_overrun(result_of(lambda call: write_byte(call.x, 192) or call.x), "after x")
+
+        def clobber(choose):
+            def load(layer):
+                copy = torch.arange(10_000.0)
+                return Kernel(lambda call: choose(layer, copy).neg_() is None or call.x, constants=[None, copy])
+
+            return answers(load, load_request(), run_request())[1]
+
+        self.assert_overrun(clobber(lambda layer, copy: layer.w2[1, 5]), "changed its input w2")
+        self.assert_overrun(clobber(lambda layer, copy: copy[100:104]), "changed its input constants[1]")
+
+    def test_buffers_are_freed_and_torch_is_restored(self):
+        original = torch.empty
+        server = Server(lambda layer: Kernel(lambda call: torch.empty_like(call.x)), torch.device("cpu"))
+        server.answer(load_request())
+        counts = [server.answer(run_request()) and len(server._guards._buffers) for _ in range(5)]
+        self.assertEqual(len(set(counts)), 1)
+        self.assertIs(torch.empty, original)
+
+
+class Replies(unittest.TestCase):
+    def test_a_call_describes_itself(self):
+        def load(layer):
+            def run(call):
+                call.dispatch = str(layer.local_ids(call.topk_ids).tolist())
+                return call.x
+
+            return Kernel(run, "glu=f32", wants_logits=True)
+
+        ready, result = answers(load, load_request(), run_request())
+        self.assertEqual(ready.metadata, {"op": "ready", "recipe": "glu=f32", "wants": "logits"})
+        self.assertEqual(result.metadata, {"op": "result", "dispatch": "[[-1, 0], [1, -1], [-1, -1]]"})
+
+    def test_exceptions_and_wrong_outputs_are_errors(self):
+        for run, text in (
+            (lambda call: call.x.view(7, 2), "RuntimeError: shape '[7, 2]' is invalid for input of size 96"),
+            (lambda call: call.x.float(), "run returned torch.float32 [3, 32], not torch.bfloat16 [3, 32]"),
+            (lambda call: None, "run returned NoneType"),
+        ):
+            reply = result_of(run).metadata
+            self.assertEqual(reply["op"], "error")
+            self.assertIn(text, reply["message"])
+
+    def test_what_is_declined(self):
+        for load, options, text in (
+            (
+                lambda layer: layer.require(weights=("mxfp4", "mxfp8")),
+                {},
+                "weights is bf16; this kernel takes mxfp4 or",
+            ),
+            (lambda layer: layer.option("tile", "16", "32"), {"tile": 8}, "opt.tile is '8'"),
+            (lambda layer: Kernel(None), {"tiel": 8}, "no opt.tiel"),
+            (lambda layer: Kernel(None), {"graph": 1}, "opt.graph needs a GPU"),
+            (lambda layer: __import__("absent_library"), {}, "No module named 'absent_library'"),
+        ):
+            declined, run = answers(load, load_request(**options), run_request())
+            self.assertEqual(declined.metadata["op"], "unsupported")
+            self.assertIn(text, declined.metadata["message"])
+            self.assertEqual(run.metadata["op"], "error")
+        self.assertEqual(answers(None, Message({"op": "reduce"}))[0].metadata["op"], "unsupported")
+
+
+class Wire(unittest.TestCase):
+    def test_round_trip(self):
+        tensors = {"odd": torch.arange(3, dtype=torch.uint8), "none": torch.ones(0, 2), "y": torch.randn(3, 2).T}
+        stream = io.BytesIO()
+        write_message(stream, Message({"text": "é\0\udc80"}, tensors))
+        stream.seek(0)
+        message = read_message(stream)
+        self.assertEqual(message.metadata, {"text": "é\ufffd?"})
+        torch.testing.assert_close(message.tensors, tensors, rtol=0, atol=0)
+        self.assertIsNone(read_message(stream))
+        with self.assertRaises(EOFError):
+            read_message(io.BytesIO(stream.getvalue()[:-1]))
+
+    def test_unknown_types_are_skipped(self):
+        entries = {"b": {"dtype": "U8", "shape": [1], "data_offsets": [2, 3]}}
+        header = json.dumps(entries | {"a": {"dtype": "F3", "shape": [1], "data_offsets": [0, 1]}}).encode()
+        message = read_message(io.BytesIO(len(header).to_bytes(8, "little") + header + b"xyz"))
+        self.assertEqual({name: tensor.tolist() for name, tensor in message.tensors.items()}, {"b": [ord("z")]})
+
+
+class Hello(unittest.TestCase):
+    def test_secrets_are_left_out(self):
+        kept = {"VLLM_ROCM_USE_AITER": "1", "VLLM_MAX_TOKENS_PER_EXPERT": "16384", "AITER_CONFIG_FMOE": "/a/b.csv"}
+        kept |= {"HSA_OVERRIDE_GFX_VERSION": "9.4.2", "HIP_VISIBLE_DEVICES": ""}
+        left = {"HOME": "/", "VLLM_API_KEY": "1", "AITER_TOKEN": "abc", "HIP_DB_PASSWORD": "1", "VLLM_S3_SECRET": "a"}
+        left |= {"VLLM_PROXY": "https://name:word@example.invalid", "VLLM_HUB": "hf_" + "a" * 30}
+        self.assertEqual(environment.steering_variables(kept | left), kept)
+
+    def test_a_library_in_a_checkout_reports_its_commit(self):
+        with tempfile.TemporaryDirectory() as folder:
+
+            def git(*arguments):
+                identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+                return subprocess.check_output(["git", "-C", folder, *identity, *arguments], text=True).strip()
+
+            def hello():
+                with mock.patch.dict(sys.modules, aiter=types.SimpleNamespace(__path__=[folder], __version__="1.2")):
+                    return environment.describe(torch.device("cpu"))
+
+            git("init", "-q")
+            git("commit", "-qm", "Start", "--allow-empty")
+            Path(folder, "__init__.py").touch()
+            self.assertNotIn("env.aiter_commit", hello())
+            git("add", ".")
+            git("commit", "-qm", "Add")
+            self.assertEqual((hello()["env.aiter"], hello()["env.aiter_commit"]), ("1.2", git("rev-parse", "HEAD")))
+
+
+if __name__ == "__main__":
+    unittest.main()
