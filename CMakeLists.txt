@@ -13,7 +13,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
 # Each room may use those before it.
-foreach(room base ref cases kernels/layouts kernels/subject kernels/hip kernels/adapters kernels/faults reports harness)
+foreach(room base ref cases kernels/layouts kernels/subject kernels/hip kernels/adapters kernels/faults reports planner
+        harness)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${room}/CMakeLists.txt)
     add_subdirectory(${room})
   endif()

@@ -173,7 +173,8 @@ static void conclude_noise(const Totals *totals, Codec codec, ReduceFindings *fi
     double reference = sqrt(totals->reference_noise / blocks);
     findings->noise = sqrt(totals->noise / blocks);
     findings->most_noise = fmax(1, reference) * (1 + NOISE_MARGIN + chance);
-    findings->least_noise = codec == CODEC_FP ? 0 : fmin(1, reference) * fmax(0, 1 - NOISE_MARGIN - chance);
+    if (codec != CODEC_FP && reference > 0.5) /* otherwise this data hardly shows whether it was encoded */
+        findings->least_noise = fmin(1, reference) * fmax(0, 1 - NOISE_MARGIN - chance);
 }
 
 static ReduceFindings conclude(const Totals *totals, const AllReduce *reduce) {

@@ -34,6 +34,11 @@ bool layout_interleaves(Layout layout) {
     return layout_definition(layout)->gate_up_run != 0;
 }
 
+bool layout_same_order(Layout a, Layout b) {
+    const LayoutDefinition *first = layout_definition(a), *second = layout_definition(b);
+    return first->tiling == second->tiling && first->gate_up_run == second->gate_up_run;
+}
+
 static size_t tiled_offset(Tiling tiling, size_t row, size_t column, size_t columns) {
     switch (tiling) {
     case TILING_S950: return layout_offset_s950(row, column, columns);

@@ -40,6 +40,8 @@ bool layout_choose(const char *typed, Layout *layout, Error *error);
 bool layout_is_for_scales(Layout layout);
 /* Whether `gate_up` changes what it does. */
 bool layout_interleaves(Layout layout);
+/* Whether a kernel that reads one can read the other, given a shape that needs no padding. */
+bool layout_same_order(Layout a, Layout b);
 
 typedef struct {
     size_t experts, rows, columns; /* none is 0 */
