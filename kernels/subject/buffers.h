@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-
-#include <moecheck/subject.h>
+#include "kernels/subject/host_memory.h"
 
 typedef struct {
     const MoecheckMemory *memory;
@@ -11,9 +10,6 @@ typedef struct {
     struct Buffer *newest;
     Arena arena;
 } Buffers;
-
-enum { BUFFER_ALIGNMENT = 256 };
-extern const MoecheckMemory HOST_MEMORY;
 
 /* Holds a copy of `content`, or 0xFF if that is NULL. With `watch`, `content` must outlive the buffer, which
  * buffers_check then compares with it. */
