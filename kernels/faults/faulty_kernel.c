@@ -1,0 +1,163 @@
+#include "kernels/faults/faulty_kernel.h"
+
+#include "base/names.h"
+#include "kernels/faults/classes.h"
+#include "kernels/faults/received_layer.h"
+#include "kernels/faults/scene.h"
+#include "ref/allreduce.h"
+
+static const KernelFormats KERNELS[] = {
+    {"w4a16", WEIGHTS_MXFP4, {ACTIVATIONS_BF16, ACTIVATIONS_BF16}, false},
+    {"w4a8", WEIGHTS_MXFP4, {ACTIVATIONS_FP8_STATIC, ACTIVATIONS_MXFP8}, false},
+    {"w4a4", WEIGHTS_MXFP4, {ACTIVATIONS_MXFP4, ACTIVATIONS_MXFP4}, false},
+    {"mxfp8", WEIGHTS_MXFP8, {ACTIVATIONS_MXFP8, ACTIVATIONS_MXFP8}, false},
+    {"fp8-block", WEIGHTS_FP8_BLOCK, {ACTIVATIONS_FP8_BLOCK, ACTIVATIONS_FP8_BLOCK}, false},
+    {"w4a8-cdna4", WEIGHTS_MXFP4, {ACTIVATIONS_FP8_STATIC, ACTIVATIONS_MXFP8}, false},
+    {"w4a16-ck-layout", WEIGHTS_MXFP4, {ACTIVATIONS_BF16, ACTIVATIONS_BF16}, false},
+    {"w4a8-gfx1250-layout", WEIGHTS_MXFP4, {ACTIVATIONS_FP8_STATIC, ACTIVATIONS_MXFP8}, false},
+    {.name = "quick-reduce", .reduces = true},
+};
+
+static const char RECIPE[] = "gemm1=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32,x_rule=rceil,mid_rule=rceil";
+
+enum { CHUNK_TOKENS = 1024, STORE_BYTES = 1 << 29 };
+
+const KernelFormats *faulty_kernel_find(const char *name, Error *error) {
+    const char *names[COUNT_OF(KERNELS) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(KERNELS); i++)
+        names[i] = KERNELS[i].name;
+    int index;
+    return names_choose(names, "kernel", name, &index, error) ? &KERNELS[index] : NULL;
+}
+
+bool faulty_kernel_takes(const KernelFormats *kernel, WeightFormat weights, ActivationFormat activations) {
+    return !kernel->reduces && weights == kernel->weights &&
+           (activations == kernel->activations[0] || activations == kernel->activations[1]);
+}
+
+typedef struct {
+    const KernelFormats *formats;
+    const Fault *fault;
+    Recipe recipe;
+    Layer layer;
+    WeightStore store;
+    uint64_t calls;
+    const uint16_t *previous_y;
+    int previous_tokens;
+    Arena history;
+} FaultyKernel;
+
+static bool load(void *state, MoecheckRequest *request, const MoecheckLayer *received) {
+    FaultyKernel *kernel = state;
+    Error error;
+    if (!layer_from_received(&kernel->layer, received, &error))
+        return moecheck_decline(request, "%s", error.message);
+    if (!faulty_kernel_takes(kernel->formats, kernel->layer.weights, kernel->layer.activations))
+        return moecheck_decline(request, "%s does not take %s weights with %s activations", kernel->formats->name,
+                                received->weights, received->activations);
+    if (!recipe_parse(&kernel->recipe, RECIPE, &error) || !weight_store_open(&kernel->store, &kernel->layer, &error))
+        return moecheck_fail(request, NULL, "%s", error.message);
+    moecheck_reply(request, "recipe", "%s", RECIPE);
+    return true;
+}
+
+static void unload(void *state) {
+    FaultyKernel *kernel = state;
+    weight_store_close(&kernel->store);
+    arena_free(&kernel->history);
+    kernel->previous_tokens = 0;
+}
+
+/* In chunks, since an envelope takes eight times the memory of the output. */
+static bool compute(Scene *scene, uint16_t *y, Error *error) {
+    bool ok = true;
+    for (int first = 0; ok && first < scene->batch.tokens; first += CHUNK_TOKENS) {
+        int tokens[CHUNK_TOKENS], count = MIN(CHUNK_TOKENS, scene->batch.tokens - first);
+        for (int i = 0; i < count; i++)
+            tokens[i] = first + i;
+        Arena arena = {0};
+        Envelope envelope;
+        ok = scene_evaluate(scene, tokens, count, &envelope, &arena, error);
+        if (ok)
+            envelope_output(&envelope, scene->recipes, y + (size_t)first * envelope.hidden);
+        arena_free(&arena);
+    }
+    return ok;
+}
+
+/* The subject library puts guard bands after the output, so this stays inside the process's own memory. */
+static void write_astray(const Fault *fault, const MoecheckBatch *batch, int hidden) {
+    enum { STRAY_ELEMENTS = 16 };
+    if (fault_knob(fault, KNOB_INPUT))
+        *(uint16_t *)batch->x ^= 1;
+    else
+        memset(batch->y + (size_t)batch->tokens * hidden, 0, STRAY_ELEMENTS * sizeof *batch->y);
+}
+
+static bool remember(FaultyKernel *kernel, const MoecheckBatch *batch, Error *error) {
+    arena_free(&kernel->history);
+    kernel->previous_y =
+        arena_copy(&kernel->history, batch->y, (size_t)batch->tokens * kernel->layer.hidden * sizeof *batch->y);
+    kernel->previous_tokens = kernel->previous_y ? batch->tokens : 0;
+    return kernel->previous_y || FAIL_NO_MEMORY(error);
+}
+
+static bool run_batch(FaultyKernel *kernel, const MoecheckBatch *given, Arena *arena, Error *error) {
+    const Layer *layer = &kernel->layer;
+    size_t routes = (size_t)given->tokens * layer->top_k;
+    Batch batch = {given->tokens, (uint16_t *)given->x, (int32_t *)given->topk_ids, ARENA_NEW(arena, double, routes)};
+    if (!batch.weights)
+        return FAIL_NO_MEMORY(error);
+    for (size_t route = 0; route < routes; route++)
+        batch.weights[route] = given->topk_weights[route];
+    FaultCall call;
+    if (!fault_call_init(&call, layer, &batch, &kernel->store, arena, error))
+        return false;
+    call.serial = kernel->calls++;
+    call.previous_y = kernel->previous_y;
+    call.previous_tokens = kernel->previous_tokens;
+
+    const Fault *fault = fault_is_active(kernel->fault, &call) ? kernel->fault : NULL;
+    Scene scene;
+    bool ok = scene_open(&scene, fault, &call, &kernel->recipe, 1, error) && compute(&scene, given->y, error);
+    scene_close(&scene);
+    weight_store_trim(&kernel->store, STORE_BYTES);
+    if (fault && fault->kind == &STRAY_WRITE)
+        write_astray(fault, given, layer->hidden);
+    return ok && (!(kernel->fault->kind->traits & TRAIT_HISTORY) || remember(kernel, given, error));
+}
+
+static bool run(void *state, MoecheckRequest *request, const MoecheckLayer *layer, const MoecheckBatch *batch) {
+    (void)layer;
+    Arena arena = {0};
+    Error error;
+    bool ok = run_batch(state, batch, &arena, &error);
+    arena_free(&arena);
+    return ok || moecheck_fail(request, NULL, "%s", error.message);
+}
+
+static bool reduce(void *state, MoecheckRequest *request, const MoecheckReduce *given) {
+    const Fault *fault = ((const FaultyKernel *)state)->fault;
+    int codec = names_find(CODEC_NAMES, given->codec);
+    if (codec < 0)
+        return moecheck_decline(request, "there is no codec '%s'", given->codec);
+    bool in_fp16 =
+        fault->kind == &ALLREDUCE_RANGE && given->tokens >= fault->min_tokens && given->tokens <= fault->max_tokens;
+    AllReduce sum = {codec, given->ranks, (size_t)given->tokens * given->hidden, given->parts};
+    allreduce_apply(&sum, in_fp16 ? WORKING_FP16 : WORKING_EXACT, given->y);
+    return true;
+}
+
+int faulty_kernel_serve(const KernelFormats *formats, const Fault *fault) {
+    FaultyKernel kernel = {.formats = formats, .fault = fault};
+    return moecheck_serve(&(MoecheckSubject){.size = sizeof(MoecheckSubject),
+                                             .name = formats->name,
+                                             .arch = "host",
+                                             .device = "the reference with a fault",
+                                             .environment = (const char *const[]){"fault", fault->kind->name, NULL},
+                                             .state = &kernel,
+                                             .load = load,
+                                             .run = run,
+                                             .reduce = formats->reduces ? reduce : NULL,
+                                             .unload = unload});
+}

@@ -1,0 +1,226 @@
+/* Faults that read weights, scales or biases from the wrong place. */
+#include "kernels/faults/classes.h"
+#include "kernels/faults/misread.h"
+#include "kernels/faults/scene.h"
+
+static WeightRow swapped(WeightRow at) {
+    if (at.matrix != MATRIX_DOWN)
+        at.matrix = at.matrix == MATRIX_GATE ? MATRIX_UP : MATRIX_GATE;
+    return at;
+}
+
+static void swapped_codes(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
+    right_codes(scene, swapped(at), first_byte, count, codes);
+}
+
+static void swapped_scales(const Scene *scene, WeightRow at, int first, int count, float *scales) {
+    right_scales(scene, swapped(at), first, count, scales);
+}
+
+static float swapped_bias(const Scene *scene, WeightRow at) {
+    return right_bias(scene, swapped(at));
+}
+
+const FaultClass GATE_UP_SWAP = {
+    .name = "gate-up-swap",
+    .description = "the GLU takes the up projection for the gate, and the gate for the up projection",
+    .codes = swapped_codes,
+    .scales = swapped_scales,
+    .bias = swapped_bias,
+};
+
+/* Those that are NULL are read rightly. */
+typedef struct {
+    const Misread *codes, *scales, *bias;
+} Misreads;
+
+static const Misread *new_misread(Scene *scene, Arrangement stored, Arrangement read, int align, bool of_scales) {
+    Misread *misread = ARENA_NEW(&scene->arena, Misread, 1);
+    if (misread)
+        misread_init(misread, scene->call->layer, stored, read, align, of_scales);
+    return misread;
+}
+
+static bool keep_misreads(Scene *scene, Misreads misreads) {
+    scene->notes = arena_copy(&scene->arena, &misreads, sizeof misreads);
+    return !scene->arena.failed;
+}
+
+static void misread_codes(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
+    enum { RUN = 16 }; /* every weight layout keeps this many bytes together */
+    const Misread *misread = ((const Misreads *)scene->notes)->codes;
+    if (!fault_touches(&scene->fault, at.matrix)) {
+        right_codes(scene, at, first_byte, count, codes);
+        return;
+    }
+    memset(codes, 0, (size_t)count);
+    for (int done = 0; done < count; done += RUN) {
+        WeightRow from = at;
+        int byte = first_byte + done;
+        if (misread_locate(misread, &from, &byte)) {
+            int available = misread->columns[at.matrix == MATRIX_DOWN] - byte;
+            right_codes(scene, from, byte, MIN(MIN(RUN, count - done), available), codes + done);
+        }
+    }
+}
+
+static void misread_scales(const Scene *scene, WeightRow at, int first, int count, float *scales) {
+    const Misread *misread = ((const Misreads *)scene->notes)->scales;
+    if (!misread || !fault_touches(&scene->fault, at.matrix)) {
+        right_scales(scene, at, first, count, scales);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        WeightRow from = at;
+        int group = first + i;
+        if (misread_locate(misread, &from, &group))
+            right_scales(scene, from, group, 1, &scales[i]);
+        else
+            scales[i] = e8m0_decode((uint8_t)fault_knob(&scene->fault, KNOB_FILL));
+    }
+}
+
+static float misread_bias(const Scene *scene, WeightRow at) {
+    const Misread *misread = ((const Misreads *)scene->notes)->bias;
+    int column = 0;
+    return !misread || misread_locate(misread, &at, &column) ? right_bias(scene, at) : 0;
+}
+
+/* The rest have the same sizes for every expert, and differ from their default only where `align` pads. */
+static bool layout_applies(const Fault *fault, const Layer *layer) {
+    int align = fault_knob(fault, KNOB_ALIGN);
+    return (!layer->shared || layer->shared_weights == layer->weights) &&
+           (align == MX_BLOCK || layer->hidden % align || layer->intermediate % align);
+}
+
+static bool interleave_applies(const Fault *fault, const FaultCall *call) {
+    return fault->knobs[KNOB_ORDER] != fault->knobs[KNOB_READ_ORDER] && layout_applies(fault, call->layer);
+}
+
+static bool interleave_prepare(Scene *scene) {
+    const Fault *fault = &scene->fault;
+    Arrangement stored = {fault_knob(fault, KNOB_ORDER), TILING_PLAIN};
+    Arrangement read = {fault_knob(fault, KNOB_READ_ORDER), TILING_PLAIN};
+    int align = fault_knob(fault, KNOB_ALIGN);
+    const Misread *scales = new_misread(scene, stored, read, align, true);
+    return keep_misreads(scene, (Misreads){.codes = new_misread(scene, stored, read, align, false),
+                                           .scales = scales,
+                                           .bias = fault_knob(fault, KNOB_BIAS) ? scales : NULL});
+}
+
+const FaultClass GATE_UP_INTERLEAVE = {
+    .name = "gate-up-interleave",
+    .description = "the GLU pairs rows 2j and 2j+1 of weights whose gate and up halves are separate",
+    .explanation = "gate and up rows are stored as {order} but read as {read_order}",
+    .traits = TRAIT_SCRAMBLES,
+    .settings = {{KNOB_ORDER, TRY(ORDER_HALVES, ORDER_PAIRS, ORDER_RUNS16)},
+                 {KNOB_READ_ORDER, TRY(ORDER_PAIRS, ORDER_HALVES, ORDER_RUNS16)},
+                 {KNOB_BIAS, TRY(1, 0)},
+                 {KNOB_ALIGN, TRY(32, 256)}},
+    .applies = interleave_applies,
+    .prepare = interleave_prepare,
+    .codes = misread_codes,
+    .scales = misread_scales,
+    .bias = misread_bias,
+};
+
+static const struct {
+    RowOrder order;
+    Tiling codes, scales;
+} PACKINGS[] = {
+    [PACKING_PLAIN] = {ORDER_HALVES, TILING_PLAIN, TILING_PLAIN},
+    [PACKING_PAIRS] = {ORDER_PAIRS, TILING_PLAIN, TILING_PLAIN},
+    [PACKING_TILED] = {ORDER_HALVES, TILING_WEIGHTS, TILING_CDNA4},
+    [PACKING_CK] = {ORDER_RUNS16, TILING_WEIGHTS, TILING_CDNA4},
+    [PACKING_GFX1250] = {ORDER_PAIRS, TILING_WEIGHTS, TILING_N32K4},
+};
+
+static bool shuffle_applies(const Fault *fault, const FaultCall *call) {
+    Packing stored = fault_knob(fault, KNOB_PACKING), read = fault_knob(fault, KNOB_READ_PACKING);
+    return stored != read && (PACKINGS[stored].codes || PACKINGS[read].codes) && layout_applies(fault, call->layer);
+}
+
+static bool shuffle_prepare(Scene *scene) {
+    const Fault *fault = &scene->fault;
+    Packing stored = fault_knob(fault, KNOB_PACKING), read = fault_knob(fault, KNOB_READ_PACKING);
+    RowOrder stored_order = PACKINGS[stored].order, read_order = PACKINGS[read].order;
+    int align = fault_knob(fault, KNOB_ALIGN);
+    Misreads misreads = {.codes = new_misread(scene, (Arrangement){stored_order, PACKINGS[stored].codes},
+                                              (Arrangement){read_order, PACKINGS[read].codes}, align, false)};
+    if (fault_knob(fault, KNOB_SCALES) && weight_block(scene->layer.weights) == MX_BLOCK)
+        misreads.scales = new_misread(scene, (Arrangement){stored_order, PACKINGS[stored].scales},
+                                      (Arrangement){read_order, PACKINGS[read].scales}, align, true);
+    return keep_misreads(scene, misreads);
+}
+
+const FaultClass WEIGHT_SHUFFLE_MISMATCH = {
+    .name = "weight-shuffle-mismatch",
+    .description = "weights that were shuffled into 16-row tiles are read as row-major",
+    .explanation = "the weights of {gemm} are stored as {packing} but read as {read_packing}",
+    .traits = TRAIT_SCRAMBLES,
+    .settings = {{KNOB_PACKING, TRY(PACKING_TILED, PACKING_CK, PACKING_GFX1250, PACKING_PLAIN, PACKING_PAIRS)},
+                 {KNOB_READ_PACKING, TRY(PACKING_PLAIN, PACKING_PAIRS, PACKING_TILED, PACKING_CK, PACKING_GFX1250)},
+                 {KNOB_SCALES, TRY(0, 1)},
+                 {KNOB_ALIGN, TRY(32, 256)},
+                 {KNOB_GEMM, TRY(GEMM_BOTH, GEMM_FIRST, GEMM_SECOND)}},
+    .applies = shuffle_applies,
+    .prepare = shuffle_prepare,
+    .codes = misread_codes,
+    .scales = misread_scales,
+};
+
+static bool swizzle_applies(const Fault *fault, const FaultCall *call) {
+    return fault->knobs[KNOB_SWIZZLE] != fault->knobs[KNOB_READ_SWIZZLE] && weight_block(call->layer->weights) &&
+           layout_applies(fault, call->layer);
+}
+
+static bool swizzle_prepare(Scene *scene) {
+    const Fault *fault = &scene->fault;
+    RowOrder order = fault_knob(fault, KNOB_ORDER);
+    Arrangement stored = {order, fault_knob(fault, KNOB_SWIZZLE)}, read = {order, fault_knob(fault, KNOB_READ_SWIZZLE)};
+    return keep_misreads(scene,
+                         (Misreads){.scales = new_misread(scene, stored, read, fault_knob(fault, KNOB_ALIGN), true)});
+}
+
+const FaultClass SCALE_SWIZZLE_MISMATCH = {
+    .name = "scale-swizzle-mismatch",
+    .description = "scales that were swizzled into tiles of 32 rows by 8 groups are read as row-major",
+    .explanation = "the weight scales of {gemm} are stored in the {swizzle} layout but read as {read_swizzle}",
+    .settings = {{KNOB_SWIZZLE, TRY(TILING_CDNA4, TILING_PLAIN, TILING_N32K4, TILING_N32K8, TILING_N128K4)},
+                 {KNOB_READ_SWIZZLE, TRY(TILING_PLAIN, TILING_CDNA4, TILING_N32K4, TILING_N32K8)},
+                 {KNOB_ORDER, TRY(ORDER_HALVES, ORDER_PAIRS, ORDER_RUNS16)},
+                 {KNOB_ALIGN, TRY(32, 256)},
+                 {KNOB_GEMM, TRY(GEMM_BOTH, GEMM_FIRST, GEMM_SECOND)}},
+    .applies = swizzle_applies,
+    .prepare = swizzle_prepare,
+    .scales = misread_scales,
+};
+
+static bool bias_tile_applies(const Fault *fault, const FaultCall *call) {
+    const Layer *layer = call->layer;
+    int tile = fault_knob(fault, KNOB_TILE);
+    return layer->bias && ((fault_touches(fault, MATRIX_GATE) && 2 * layer->intermediate > tile) ||
+                           (fault_touches(fault, MATRIX_DOWN) && layer->hidden > tile));
+}
+
+static float first_tile_bias(const Scene *scene, WeightRow at) {
+    const Fault *fault = &scene->fault;
+    const Layer *layer = scene->call->layer;
+    if (!fault_touches(fault, at.matrix))
+        return right_bias(scene, at);
+    RowOrder order = fault_knob(fault, KNOB_ORDER);
+    int column = joined_row(at, order, layer->intermediate) % fault_knob(fault, KNOB_TILE);
+    return unjoin_row(&at, column, order, layer->intermediate, layer) ? right_bias(scene, at) : 0;
+}
+
+const FaultClass BIAS_TILE_OFFSET = {
+    .name = "bias-tile-offset",
+    .description = "the bias index lacks the offset of its column tile",
+    .explanation = "in {gemm}, columns from {tile} on get the bias of column n mod {tile}",
+    .example = "bias=1",
+    .settings = {{KNOB_TILE, TRY(128, 64, 256, 32, 512, 16)},
+                 {KNOB_GEMM, TRY(GEMM_SECOND, GEMM_FIRST, GEMM_BOTH)},
+                 {KNOB_ORDER, TRY(ORDER_HALVES, ORDER_PAIRS, ORDER_RUNS16)}},
+    .applies = bias_tile_applies,
+    .bias = first_tile_bias,
+};
