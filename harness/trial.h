@@ -17,6 +17,8 @@ typedef struct {
     Layer layer; /* with the activation format that this call used */
     Batch batch;
     Recipe recipe; /* as found or declared; if none fits, the nearest */
+    Recipe declared; /* with its `any` keys */
+    const int *outside; /* [tokens]: elements outside their envelope or not finite */
     const uint16_t *y;
     Cause cause; /* CAUSE_NONE if it passed */
 } CallRecord;
@@ -34,7 +36,8 @@ typedef struct {
     ResultRow row;
     bool not_started;     /* the subject could not be started, so `row` holds only a message */
     bool missed_dispatch; /* no `expect_dispatch` in what it reported; a row that would pass is inconclusive */
-    /* The first failed call and those before it. They are valid until the workbench's next trial. */
+    /* The calls that returned an output; of many repeats, the first and the first that failed. Their layers are valid
+     * until the workbench's next trial. */
     const CallRecord *calls;
     int call_count;
     Arena arena;

@@ -32,11 +32,13 @@ ALWAYS_INLINE void round_strip(double *restrict nominal, double *restrict lo, do
 }
 
 /* fp32 slack, unless the product is exact. */
-ALWAYS_INLINE double product_slack(double product) {
-    return (float)product == product ? 0 : 2 * EPSILON * fabs(product);
+ALWAYS_INLINE double product_slack(double product, double weight_error) {
+    return fabs(product) * (weight_error + ((float)product == product ? 0 : 2 * EPSILON));
 }
 
-ALWAYS_INLINE void add_term(Totals *restrict totals, Intervals z, double weight, const Recipe *recipe, int count) {
+ALWAYS_INLINE void add_term(Totals *restrict totals, const Term *term, int start, const Recipe *recipe, int count) {
+    Intervals z = intervals_at(term->z, start);
+    double weight = term->weight, weight_error = term->weight_error;
     double nominal[STRIP], lo[STRIP], hi[STRIP];
 #pragma omp simd
     for (int i = 0; i < count; i++) {
@@ -52,8 +54,8 @@ ALWAYS_INLINE void add_term(Totals *restrict totals, Intervals z, double weight,
         double z_ulp = z_noise * bf16_ulp(nominal[i]), term_ulp = bf16_ulp(weight * nominal[i]);
         totals->ulp_squares[i] += z_ulp * z_ulp + term_ulp * term_ulp;
         nominal[i] *= weight;
-        lo[i] = lesser(a, b) - product_slack(lesser(a, b));
-        hi[i] = greater(a, b) + product_slack(greater(a, b));
+        lo[i] = lesser(a, b) - product_slack(lesser(a, b), weight_error);
+        hi[i] = greater(a, b) + product_slack(greater(a, b), weight_error);
     }
     round_strip(nominal, lo, hi, count, recipe->weighted);
     double least_step = recipe->weighted == PRECISION_BF16 ? 1 : 0;
@@ -119,7 +121,7 @@ ALWAYS_INLINE void combine_terms_body(const Term *terms, int count, const Recipe
         for (int term = 0; term < count; term++) {
             for (int i = 0; recipe->combine == PRECISION_BF16 && i < columns; i++)
                 totals.nominal[i] = round_bf16(totals.nominal[i]);
-            add_term(&totals, intervals_at(terms[term].z, start), terms[term].weight, recipe, columns);
+            add_term(&totals, &terms[term], start, recipe, columns);
         }
         noise->rounding_variance += finish_strip(&totals, count, recipe, columns, intervals_at(out, start));
     }

@@ -6,7 +6,7 @@
 
 typedef struct {
     Intervals z; /* GEMM 2's result */
-    double weight;
+    double weight, weight_error;
     ProductVariance variance;
 } Term;
 

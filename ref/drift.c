@@ -5,19 +5,6 @@
 
 #include <omp.h>
 
-Deviation deviation_of(const uint16_t *y, const uint16_t *expected, int hidden) {
-    double signal = 0, error = 0, along = 0, scatter = 0;
-#pragma omp simd reduction(+ : signal, error, along, scatter)
-    for (int i = 0; i < hidden; i++) {
-        double nominal = bf16_to_float(expected[i]), difference = bf16_to_float(y[i]) - nominal;
-        signal += nominal * nominal;
-        error += difference * difference;
-        along += difference * nominal;
-        scatter += difference * nominal * difference * nominal;
-    }
-    return (Deviation){signal, error, along, scatter};
-}
-
 bool drift_in_rms(Deviation deviation, TokenNoise noise) {
     return deviation.error > 4 * (noise.rounding_variance + noise.straddle_variance);
 }

@@ -11,7 +11,6 @@ typedef struct {
     double signal, error;  /* ‖ŷ‖² and ‖d‖² */
     double along, scatter; /* d·ŷ and Σ d²ŷ² */
 } Deviation;
-Deviation deviation_of(const uint16_t *y, const uint16_t *expected, int hidden);
 
 bool drift_in_rms(Deviation deviation, TokenNoise noise);
 /* By how much |d·ŷ| exceeds its limit without the sum over channels. That sum takes a pass over the weights, and is

@@ -98,6 +98,7 @@ bool batch_select(Batch *copy, const Batch *batch, const Layer *layer, const int
                   Error *error) {
     if (!batch_allocate(copy, layer, count, arena, error))
         return false;
+    copy->weight_error = batch->weight_error;
     size_t hidden = (size_t)layer->hidden, top_k = (size_t)layer->top_k;
     for (size_t to = 0; to < (size_t)count; to++) {
         size_t from = tokens ? (size_t)tokens[to] : to;

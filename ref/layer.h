@@ -102,6 +102,7 @@ typedef struct {
     uint16_t *x;     /* bf16 [tokens][hidden]; a row with a NaN is padding and is not judged */
     int32_t *ids;    /* [tokens][top_k], global */
     double *weights; /* [tokens][top_k]; exact in fp32 whenever a kernel is to see them */
+    double weight_error; /* relative; 0 unless the kernel computes the weights itself */
 } Batch;
 
 bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, Error *error);

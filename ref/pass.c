@@ -232,7 +232,9 @@ bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe
         pass_close(pass);
         return FAIL(error, "out of memory for the reference of a %d×%d layer", layer->hidden, layer->intermediate);
     }
-    openblas_set_num_threads(1); /* the threads are ours */
+    /* The threads are ours. An OpenMP build of OpenBLAS sees that for itself, and would apply the limit to us. */
+    if (openblas_get_parallel() == OPENBLAS_THREAD && openblas_get_num_threads() != 1)
+        openblas_set_num_threads(1);
     if (per_tensor)
         measure_tensors(pass);
     return true;

@@ -63,7 +63,6 @@ void pass_close(Pass *pass);
 /* Takes result rows from `first_row` on through GEMM 1 and the GLU, and shows each wave to `visit`. */
 void pass_run(Pass *pass, int first_row, int rows, WaveVisitor *visit, void *context);
 
-int selection_token(Selection selection, int place);
 /* What multiplies GEMM 2's result. */
 double route_output_weight(const Layer *layer, const Route *route);
 Intervals intervals_allocate(size_t count, Arena *arena);

@@ -33,6 +33,7 @@ typedef struct {
     const int *tokens; /* NULL: the first `count` */
     int count;
 } Selection;
+int selection_token(Selection selection, int place);
 
 /* Evaluates the tokens under several recipes in one pass over the weights. The envelope has count × recipe_count rows,
  * recipe by recipe. The recipes agree in `dequant`, `promote` and `exact`. */

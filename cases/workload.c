@@ -1,0 +1,124 @@
+#include "cases/workload.h"
+
+#include "base/numeric.h"
+#include "cases/checkpoint.h"
+#include "cases/routing.h"
+
+#include <omp.h>
+#include <string.h>
+
+enum { BF16_NAN = 0x7FC0, POOL_SPARE_TOKENS = 9 };
+
+/* An fp32 softmax of fp32 logits, with a fast exponential, stays within this share of the weights that they encode. */
+#define SOFTMAX_ERROR 0x1p-19
+
+static bool open_checkpoint(Workload *workload, Error *error) {
+    workload->checkpoint = checkpoint_open(workload->spec.checkpoint, workload->spec.layer, error);
+    if (!workload->checkpoint)
+        return false;
+    Layer stored;
+    checkpoint_layer(workload->checkpoint, &stored);
+    workload->layer.source = stored.source;
+    workload->layer.x_scale = stored.x_scale;
+    workload->layer.mid_scale = stored.mid_scale;
+    return true;
+}
+
+bool workload_open(Workload *workload, const Spec *spec, Error *error) {
+    *workload = (Workload){.spec = *spec};
+    if (!spec_layer_shape(spec, &workload->layer))
+        return FAIL(error, "rank %d has no part of this layer", spec->rank);
+    workload->generator = ARENA_NEW(&workload->arena, Generator, 1);
+    if (!workload->generator)
+        return FAIL_NO_MEMORY(error);
+    if (*spec->checkpoint && !open_checkpoint(workload, error)) {
+        workload_close(workload);
+        return false;
+    }
+    generator_init(workload->generator, &workload->layer, spec->data == DATA_ALL ? DATA_NORMAL : spec->data, spec->seed);
+    return true;
+}
+
+void workload_close(Workload *workload) {
+    if (workload->checkpoint)
+        checkpoint_close(workload->checkpoint);
+    arena_free(&workload->arena);
+    *workload = (Workload){0};
+}
+
+static bool same_options(const Spec *a, const Spec *b) {
+    for (int i = 0; a->option_count == b->option_count && i < a->option_count; i++)
+        if (strcmp(a->options[i].key, b->options[i].key) != 0 || strcmp(a->options[i].value, b->options[i].value) != 0)
+            return false;
+    return a->option_count == b->option_count;
+}
+
+bool workload_same_layer(const Spec *a, const Spec *b) {
+    return a->hidden == b->hidden && a->intermediate == b->intermediate && a->experts == b->experts &&
+           a->top_k == b->top_k && a->shared == b->shared && a->weights == b->weights && a->activations == b->activations &&
+           a->glu == b->glu && a->alpha == b->alpha && a->limit == b->limit && a->beta == b->beta && a->bias == b->bias &&
+           a->weight_at == b->weight_at && a->tp == b->tp && a->ep == b->ep && a->rank == b->rank && a->data == b->data &&
+           a->seed == b->seed && strcmp(a->checkpoint, b->checkpoint) == 0 && a->layer == b->layer && same_options(a, b);
+}
+
+int workload_call_tokens(const Spec *spec, int call) {
+    return call < spec->call_count ? spec->calls[call] : spec->tokens;
+}
+
+/* Each call starts at another place in the pool, so that a result left over from the one before is wrong in every row.
+ * With the default calls, the first has every token of the second. */
+static int token_index(const Spec *spec, int call, int token) {
+    int pool = spec->tokens + POOL_SPARE_TOKENS;
+    for (int earlier = 0; earlier < spec->call_count; earlier++)
+        pool = MAX(pool, spec->calls[earlier]);
+    int start = call < spec->call_count || call == 0 ? call : call + spec->tokens % 7;
+    return (start + token) % MIN(pool, POOL_CAPACITY);
+}
+
+static int real_tokens(const Spec *spec, int call) {
+    return MAX(1, workload_call_tokens(spec, call) - spec->nan_rows);
+}
+
+int workload_pool_index(const Workload *workload, int call, int token) {
+    const Spec *spec = &workload->spec;
+    bool particular = spec->routing == ROUTING_EDGES || spec->activations == ACTIVATIONS_FP8_TENSOR;
+    return particular || token >= real_tokens(spec, call) ? -1 : token_index(spec, call, token);
+}
+
+static void fill_batch(const Workload *workload, int call, Batch *batch, double *scratch) {
+    const Spec *spec = &workload->spec;
+    size_t hidden = (size_t)spec->hidden, top_k = (size_t)spec->top_k;
+    int real = real_tokens(spec, call);
+#pragma omp parallel for if (batch->tokens > 64)
+    for (int token = 0; token < batch->tokens; token++) {
+        int index = token_index(spec, call, token);
+        route_token(workload->generator, spec->routing, index, batch->ids + token * top_k, batch->weights + token * top_k);
+        if (token < real)
+            generate_token(workload->generator, index, scratch + omp_get_thread_num() * hidden, batch->x + token * hidden);
+    }
+    avoid_scaled_ties(spec->activations, batch->x, real, spec->hidden);
+    for (size_t i = real * hidden; i < batch->tokens * hidden; i++)
+        batch->x[i] = BF16_NAN;
+    if (spec->routing == ROUTING_EDGES)
+        route_to_tile_edges(workload->generator, spec->call_count - call, batch);
+}
+
+bool workload_batch(const Workload *workload, int call, Batch *batch, float **router_logits, Arena *arena, Error *error) {
+    const Spec *spec = &workload->spec;
+    if (!batch_allocate(batch, &workload->layer, workload_call_tokens(spec, call), arena, error))
+        return false;
+    double *scratch = ARENA_NEW(arena, double, (size_t)omp_get_max_threads() * spec->hidden);
+    if (!scratch)
+        return FAIL_NO_MEMORY(error);
+    fill_batch(workload, call, batch, scratch);
+    if (!router_logits)
+        return true;
+    *router_logits = ARENA_NEW(arena, float, (size_t)batch->tokens * spec->experts);
+    if (!*router_logits)
+        return FAIL_NO_MEMORY(error);
+    batch->weight_error = SOFTMAX_ERROR;
+    for (size_t token = 0; token < (size_t)batch->tokens; token++)
+        route_by_logits(workload->generator, token_index(spec, call, (int)token), batch->ids + token * spec->top_k,
+                        batch->weights + token * spec->top_k, *router_logits + token * spec->experts);
+    return true;
+}

@@ -1,0 +1,9 @@
+/* The protocol's `load` and `run` messages. They borrow their arguments. */
+#pragma once
+
+#include "cases/spec.h"
+
+/* Its tensors are produced a few rows at a time as it is written, so the layer is never in memory. */
+void request_load(Message *message, const Layer *layer, const Spec *spec);
+/* `logits` may be NULL. */
+void request_run(Message *message, const Layer *layer, const Batch *batch, const float *logits);
