@@ -53,7 +53,11 @@ void console_progress(const char *format, ...) {
     char line[LINE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sized && window.ws_col < sizeof line ? window.ws_col : terminal ? 80 : sizeof line, format, arguments);
+    vsnprintf(line,
+              sized && window.ws_col < sizeof line ? window.ws_col
+              : terminal                           ? 80
+                                                   : sizeof line,
+              format, arguments);
     va_end(arguments);
     make_printable(line);
     if (!terminal) {

@@ -20,7 +20,7 @@ typedef struct {
 } Kernel;
 
 typedef struct {
-    Kernel *kernels; /* the built-in ones, then the adapters */
+    Kernel *kernels;    /* the built-in ones, then the adapters */
     const char **names; /* theirs, then NULL */
     size_t count;
 } KernelList;

@@ -24,7 +24,7 @@ typedef struct {
     bool resume, allow_unsupported;
     const char *label, *recipe_text; /* may be NULL */
     const Recipe *recipe;
-    const char *timeout_flags; /* for replay commands */
+    const char *replay_flags; /* what a replay needs besides subject and case, each after a space */
 
     RunSubject *subjects;
     size_t subject_count;

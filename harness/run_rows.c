@@ -90,7 +90,8 @@ static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *er
         ok = FAIL(error, "interrupted");
     } else if (ok && trial.not_started) {
         subject->lost = true;
-        console_note("%s did not start again: %s (see %s)", subject->choice->flags, trial.row.message, subject->log_path);
+        console_note("%s did not start again: %s (see %s)", subject->choice->flags, trial.row.message,
+                     subject->log_path);
     } else if (ok && trial.row.verdict == VERDICT_UNSUPPORTED && (run->selection->by_default || group->optional)) {
         return postpone(group, (Refusal){number, row, trial}, error);
     } else {
@@ -100,9 +101,12 @@ static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *er
     return ok;
 }
 
-static bool count_earlier_row(Run *run, Group *group, size_t row, size_t subject, const ResultRow *earlier, Error *error) {
-    bool missed = earlier->verdict == VERDICT_INCONCLUSIVE && !strstr(earlier->dispatch, group->specs[row].expect_dispatch);
-    return count_row(run, group, row, (TallyEntry){.subject = subject, .row = earlier, .missed_dispatch = missed}, error);
+static bool count_earlier_row(Run *run, Group *group, size_t row, size_t subject, const ResultRow *earlier,
+                              Error *error) {
+    bool missed =
+        earlier->verdict == VERDICT_INCONCLUSIVE && !strstr(earlier->dispatch, group->specs[row].expect_dispatch);
+    return count_row(run, group, row, (TallyEntry){.subject = subject, .row = earlier, .missed_dispatch = missed},
+                     error);
 }
 
 /* Judges the row, unless this run or the one that it resumes has done so. */
@@ -112,7 +116,10 @@ static bool offer_row(Run *run, Group *group, size_t row, size_t number, Error *
         return true;
     Text spec = {0}, key = {0};
     spec_format(&group->specs[row], &spec);
-    ResultRow wanted = {.kernel = subject_name(subject), .arch = subject_arch(subject), .label = run->label ? run->label : "", .spec = text_string(&spec)};
+    ResultRow wanted = {.kernel = subject_name(subject),
+                        .arch = subject_arch(subject),
+                        .label = run->label ? run->label : "",
+                        .spec = text_string(&spec)};
     row_key(&wanted, &key);
     const ResultRow *earlier = run_writer_find_earlier(run->writer, &wanted);
     bool repeated = key_index_find(&run->tried, text_string(&key)) != KEY_ABSENT;
@@ -122,7 +129,8 @@ static bool offer_row(Run *run, Group *group, size_t row, size_t number, Error *
     text_free(&key);
     if (!ok || repeated)
         return ok;
-    return earlier ? count_earlier_row(run, group, row, number, earlier, error) : try_row(run, group, row, number, error);
+    return earlier ? count_earlier_row(run, group, row, number, earlier, error)
+                   : try_row(run, group, row, number, error);
 }
 
 static bool is_large(const Spec *spec) {
@@ -161,7 +169,8 @@ bool run_rows(Run *run, Error *error) {
     const SpecList *rows = run->rows;
     while (run->rows_done < rows->count) {
         Group group = {.specs = &rows->specs[run->rows_done], .count = 1};
-        while (run->rows_done + group.count < rows->count && workload_same_layer(group.specs, group.specs + group.count))
+        while (run->rows_done + group.count < rows->count &&
+               workload_same_layer(group.specs, group.specs + group.count))
             group.count++;
         for (size_t i = 0; i < group.count; i++)
             run->rows_for_others += *group.specs[i].kernel && !is_meant_for_any(run, &group.specs[i]);

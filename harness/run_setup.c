@@ -81,7 +81,8 @@ static const char *name_log(Run *run, size_t number) {
 }
 
 static bool is_named(const RunSubject *subject, const char *kernel, const char *arch) {
-    return !subject->lost && strcmp(subject_name(subject->subject), kernel) == 0 && strcmp(subject_arch(subject->subject), arch) == 0;
+    return !subject->lost && strcmp(subject_name(subject->subject), kernel) == 0 &&
+           strcmp(subject_arch(subject->subject), arch) == 0;
 }
 
 static bool start_subject(Run *run, size_t number, Error *error) {
@@ -100,8 +101,10 @@ static bool start_subject(Run *run, size_t number, Error *error) {
         console_note("%s did not start: %s (see %s)", added->choice->flags, why.message, added->log_path);
     for (size_t i = 0; i < number && !added->lost; i++)
         if (is_named(&run->subjects[i], subject_name(added->subject), subject_arch(added->subject)))
-            return FAIL(error, "%s and %s are both '%s' on %s, so their rows could not be told apart; run them separately",
-                        run->subjects[i].choice->flags, added->choice->flags, subject_name(added->subject), subject_arch(added->subject));
+            return FAIL(error,
+                        "%s and %s are both '%s' on %s, so their rows could not be told apart; run them separately",
+                        run->subjects[i].choice->flags, added->choice->flags, subject_name(added->subject),
+                        subject_arch(added->subject));
     return true;
 }
 
@@ -122,7 +125,8 @@ static bool check_earlier_subjects(const Run *run, Error *error) {
         if (subject == end && run_live_subjects(run) < run->subject_count)
             continue;
         if (subject == end)
-            return FAIL(error, "it began with %s on %s, which is not among the subjects now", entry->kernel, entry->arch);
+            return FAIL(error, "it began with %s on %s, which is not among the subjects now", entry->kernel,
+                        entry->arch);
         const char *now = environment_get(run_writer_environment(run->writer), entry->kernel, entry->arch, entry->key);
         if (strcmp(now, entry->value) != 0 && !may_change(entry->key))
             return FAIL(error, "%s's %s was '%.300s' and is '%.300s'", entry->kernel, entry->key, entry->value, now);
@@ -142,7 +146,8 @@ static bool start_subjects(Run *run, Error *error) {
             continue;
         const Subject *subject = run->subjects[i].subject;
         environment_set_hello(environment, subject_name(subject), subject_arch(subject), subject_hello(subject));
-        environment_set(environment, subject_name(subject), subject_arch(subject), ENV_SUBJECT, run->subjects[i].choice->flags);
+        environment_set(environment, subject_name(subject), subject_arch(subject), ENV_SUBJECT,
+                        run->subjects[i].choice->flags);
     }
     return check_earlier_subjects(run, error) || FAIL_WITHIN(error, "cannot resume %s", run->folder);
 }
@@ -152,7 +157,8 @@ bool run_open(Run *run, Error *error) {
         return false;
     run->writer = run_writer_open(run->folder, run->resume ? RUN_WRITER_RESUME : RUN_WRITER_NEW, error);
     run->workbench = run->writer ? workbench_create(error) : NULL;
-    return run->workbench && record_facts(run, error) && shard_keep(run->shard, run->rows, error) && start_subjects(run, error);
+    return run->workbench && record_facts(run, error) && shard_keep(run->shard, run->rows, error) &&
+           start_subjects(run, error);
 }
 
 size_t run_live_subjects(const Run *run) {

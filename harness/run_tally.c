@@ -40,21 +40,25 @@ static Outcome *find_outcome(Tally *tally, TallyEntry entry) {
         if (!outcomes)
             return NULL;
         tally->outcomes = outcomes;
-        outcomes[tally->count++] = (Outcome){entry.subject, case_number, expected_cause(entry.spec), .optional = entry.optional, .rms_error = NAN, .envelope = NAN};
+        outcomes[tally->count++] =
+            (Outcome){entry.subject,    case_number,    expected_cause(entry.spec), .optional = entry.optional,
+                      .rms_error = NAN, .envelope = NAN};
     }
     return &tally->outcomes[position];
 }
 
 static int interest(const ResultRow *row, Cause expected) {
-    static const int of_verdict[] = {[VERDICT_UNSUPPORTED] = 0, [VERDICT_PASS] = 1, [VERDICT_INCONCLUSIVE] = 2, [VERDICT_FAIL] = 3};
+    static const int of_verdict[] = {
+        [VERDICT_UNSUPPORTED] = 0, [VERDICT_PASS] = 1, [VERDICT_INCONCLUSIVE] = 2, [VERDICT_FAIL] = 3};
     bool failed = row->verdict == VERDICT_FAIL;
     return of_verdict[row->verdict] + (failed && *row->diagnosis) + 2 * (failed && row->cause == expected);
 }
 
 static ResultRow copy_row(Arena *arena, const ResultRow *row) {
     ResultRow copy = *row;
-    const char **texts[] = {&copy.kernel, &copy.arch,     &copy.label,     &copy.spec,    &copy.case_name,   &copy.data,
-                            &copy.recipe, &copy.dispatch, &copy.diagnosis, &copy.message, &copy.activations, &copy.model};
+    const char **texts[] = {&copy.kernel,    &copy.arch,    &copy.label,       &copy.spec,
+                            &copy.case_name, &copy.data,    &copy.recipe,      &copy.dispatch,
+                            &copy.diagnosis, &copy.message, &copy.activations, &copy.model};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = arena_strdup(arena, *texts[i]);
     copy.mismatch_count = MIN(row->mismatch_count, 1);

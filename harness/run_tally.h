@@ -15,7 +15,7 @@ typedef struct {
     bool missed_dispatch;
     size_t verdicts[VERDICT_UNSUPPORTED + 1];
     double rms_error, envelope; /* the largest of its judged rows; NaN if there is none */
-    ResultRow row; /* the most telling one, with its first mismatch and no heat map */
+    ResultRow row;              /* the most telling one, with its first mismatch and no heat map */
 } Outcome;
 
 /* The first two lead to status 1, and the next three to status 3. */

@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     SubjectChoice *choices;
     size_t count;
-    bool by_default; /* none was named, so these are all the built-in kernels that are meant to be right */
+    bool by_default;  /* none was named, so these are all the built-in kernels that are meant to be right */
     const char *note; /* NULL, or something that the user should know about the device */
     Arena arena;
 } SubjectSelection;

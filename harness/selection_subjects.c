@@ -126,7 +126,8 @@ static bool add_built_in(Selector *selector, const Kernel *kernel, Error *error)
             continue;
         const char *program = selector->fault ? paths_program(arena, "moecheck-faulty") : device_program(arena, device);
         if (program && !selector->wrap && !path_exists(program))
-            selector->selection->note = arena_printf(arena, "this build lacks %s; see `moecheck list devices`", path_name(program));
+            selector->selection->note =
+                arena_printf(arena, "this build lacks %s; see `moecheck list devices`", path_name(program));
         text_printf(&selector->command, "%s", selector->wrap ? selector->wrap : "");
         append_word(&selector->command, program);
         append_word(&selector->command, kernel->name);
@@ -168,7 +169,8 @@ static bool is_wanted(const Kernel *kernel, const SpecList *cases) {
 
 static bool add_defaults(Selector *selector, const KernelList *list, const SpecList *cases, Error *error) {
     for (size_t i = 0; i < list->count; i++)
-        if (!list->kernels[i].adapter && is_wanted(&list->kernels[i], cases) && !add_built_in(selector, &list->kernels[i], error))
+        if (!list->kernels[i].adapter && is_wanted(&list->kernels[i], cases) &&
+            !add_built_in(selector, &list->kernels[i], error))
             return false;
     /* One kernel must be there to record that the cases are unsupported. */
     return selector->selection->count || add_built_in(selector, &list->kernels[0], error);
@@ -224,8 +226,8 @@ bool select_subjects(const Args *args, SubjectSelection *selection, Error *error
 }
 
 bool select_one_subject(const Args *args, SubjectSelection *selection, Error *error) {
-    return select_subjects(args, selection, error) &&
-           ((!selection->by_default && selection->count == 1) || FAIL(error, "name one subject, with --kernel or --subject"));
+    return select_subjects(args, selection, error) && ((!selection->by_default && selection->count == 1) ||
+                                                       FAIL(error, "name one subject, with --kernel or --subject"));
 }
 
 void subject_selection_free(SubjectSelection *selection) {

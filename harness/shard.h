@@ -9,5 +9,6 @@ typedef struct {
 
 /* "I/N". */
 bool shard_parse(Shard *shard, const char *text, Error *error);
-/* Keeps this shard's rows, in order. Shards get about the same cost; a case, and cases that share weights, stay whole. */
+/* Keeps this shard's rows, in order. Shards get about the same cost; a case, and cases that share weights, stay whole.
+ */
 bool shard_keep(Shard shard, SpecList *rows, Error *error);
