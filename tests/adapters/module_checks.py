@@ -66,6 +66,8 @@ class Guards(unittest.TestCase):
             like = torch.full_like(call.x.T, 3)
             self.assertEqual((like.stride(), like.storage_offset(), like.data_ptr() % 64), ((1, 32), 0, 0))
             self.assertEqual(torch.empty(0).resize_(4).shape, (4,))
+            with torch.device("meta"):
+                self.assertTrue(torch.zeros(2).is_meta)
             return like.T + torch.zeros((), dtype=torch.bfloat16)
 
         self.assertTrue((result_of(run).tensors["y"] == 3).all())

@@ -49,6 +49,9 @@ class Guards:
         self._device = device
         self._buffers: list[_Buffer] = []
         self._active = False
+        # `with torch.device(...)` lists torch's allocation functions on first use, and must not find our wrappers.
+        with device:
+            _empty(0)
 
     def _allocate_like(self, model: Tensor, origin: str) -> Tensor:
         size = model.untyped_storage().nbytes()
