@@ -1,6 +1,7 @@
 #include "base/csv_table.h"
 
 #include "base/csv_table_header.h"
+#include "base/files.h"
 #include "base/names.h"
 #include "base/text.h"
 
@@ -176,18 +177,9 @@ bool csv_table_parse(CsvTable *table, const char *path, const char *bytes, size_
 
 bool csv_table_read(CsvTable *table, const char *path, const CsvSchema *schema, Error *error) {
     *table = (CsvTable){0};
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return FAIL(error, "%s: %s", path, strerror(errno));
     Text content = {0};
-    char chunk[1 << 16];
-    for (size_t count; content.length <= CSV_MAX_BYTES && !content.failed && !feof(file) && !ferror(file);)
-        if ((count = fread(chunk, 1, sizeof chunk, file)))
-            text_append(&content, chunk, count);
-    bool ok = ferror(file) || content.failed
-                  ? FAIL(error, "%s: %s", path, strerror(errno))
-                  : csv_table_parse(table, path, text_string(&content), content.length, schema, error);
-    fclose(file);
+    bool ok = file_read(path, CSV_MAX_BYTES, &content, error) &&
+              csv_table_parse(table, path, text_string(&content), content.length, schema, error);
     text_free(&content);
     return ok;
 }

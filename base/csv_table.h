@@ -54,6 +54,7 @@ bool csv_table_parse(CsvTable *table, const char *path, const char *bytes, size_
                      Error *error);
 void csv_table_free(CsvTable *table);
 
+/* Valid once `columns` is above 0, even if reading went on to fail. */
 bool csv_table_has(const CsvTable *table, int column);
 /* "" if the file lacks the column or the row stops short of it. */
 const char *csv_table_text(const CsvTable *table, size_t row, int column);

@@ -93,9 +93,7 @@ static const Family *find_family(const json_t *root, const json_t *text, Error *
     return index < 0 ? NULL : &FAMILIES[index];
 }
 
-static bool read_sizes(ModelConfig *config, const json_t *text, const Family *family, Error *error) {
-    Model *model = &config->model;
-    int extra_layers = 0;
+static bool read_sizes(Model *model, const json_t *text, const Family *family, Error *error) {
     model->shared = family->weights_input;
     if (!read_whole(text, KEYS("hidden_size"), 1, SPEC_MAX_SIZE, &model->hidden, error) ||
         !read_whole(text, KEYS("moe_intermediate_size", "intermediate_size"), 1, SPEC_MAX_SIZE, &model->intermediate,
@@ -104,11 +102,8 @@ static bool read_sizes(ModelConfig *config, const json_t *text, const Family *fa
                     &model->router.experts, error) ||
         !read_whole(text, KEYS("num_experts_per_tok", "experts_per_token"), 1, SPEC_MAX_TOP_K, &model->router.top_k,
                     error) ||
-        !read_whole(text, KEYS("n_shared_experts"), 0, SPEC_MAX_TOP_K, &model->shared, error) ||
-        !read_whole(text, KEYS("num_hidden_layers"), 0, SPEC_MAX_LAYER, &config->layers, error) ||
-        !read_whole(text, KEYS("num_nextn_predict_layers"), 0, SPEC_MAX_LAYER, &extra_layers, error))
+        !read_whole(text, KEYS("n_shared_experts"), 0, SPEC_MAX_TOP_K, &model->shared, error))
         return false;
-    config->layers += config->layers ? extra_layers : 0;
     /* The GLU acts on each channel alone, so a wide shared expert is the sum of several narrow ones. */
     int width = model->shared * model->intermediate;
     if (!read_whole(text, KEYS("shared_expert_intermediate_size", "shared_intermediate_size"), 0,
@@ -175,17 +170,15 @@ static const char *name_from_path(const char *path, Arena *arena) {
     return name;
 }
 
-bool model_config_parse(ModelConfig *config, const char *path, const char *bytes, size_t count, Arena *arena,
-                        Error *error) {
+bool model_config_parse(Model *model, const char *path, const char *bytes, size_t count, Arena *arena, Error *error) {
     json_t *root = json_file_parse(path, bytes, count, error);
     if (!root)
         return false;
     /* A multimodal model nests its language model, and its vision_config reuses the same key names. */
     const json_t *nested = json_object_get(root, "text_config"), *text = json_is_object(nested) ? nested : root;
     const Family *family = find_family(root, text, error);
-    *config = (ModelConfig){.model = {.name = name_from_path(path, arena), .bias = family && family->bias}};
-    Model *model = &config->model;
-    bool ok = family && read_sizes(config, text, family, error) && read_gating(&model->gating, text, family, error) &&
+    *model = (Model){.name = name_from_path(path, arena), .bias = family && family->bias};
+    bool ok = family && read_sizes(model, text, family, error) && read_gating(&model->gating, text, family, error) &&
               read_router(&model->router, text, family, error);
     if (ok)
         model_read_quantization(model, root, text, arena);
@@ -193,12 +186,12 @@ bool model_config_parse(ModelConfig *config, const char *path, const char *bytes
     return (ok && (!arena->failed || FAIL_NO_MEMORY(error))) || FAIL_WITHIN(error, "%s", path);
 }
 
-bool model_config_read(ModelConfig *config, const char *path, Arena *arena, Error *error) {
+bool model_config_read(Model *model, const char *path, Arena *arena, Error *error) {
     if (path_is_folder(path) && !(path = path_join(arena, path, "config.json")))
         return FAIL_NO_MEMORY(error);
     Text content = {0};
     bool ok = file_read(path, CONFIG_MAX_BYTES, &content, error) &&
-              model_config_parse(config, path, text_string(&content), content.length, arena, error);
+              model_config_parse(model, path, text_string(&content), content.length, arena, error);
     text_free(&content);
     return ok;
 }

@@ -6,12 +6,6 @@
 
 enum { CONFIG_MAX_BYTES = 16 << 20 };
 
-typedef struct {
-    Model model;
-    int layers; /* 0 if the file does not say */
-} ModelConfig;
-
 /* `path` is the file or its folder. */
-bool model_config_read(ModelConfig *config, const char *path, Arena *arena, Error *error);
-bool model_config_parse(ModelConfig *config, const char *path, const char *bytes, size_t count, Arena *arena,
-                        Error *error);
+bool model_config_read(Model *model, const char *path, Arena *arena, Error *error);
+bool model_config_parse(Model *model, const char *path, const char *bytes, size_t count, Arena *arena, Error *error);

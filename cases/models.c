@@ -81,15 +81,23 @@ bool model_load(Model *model, const char *name_or_path, Arena *arena, Error *err
     }
     if (!looks_like_path(name_or_path) && !path_exists(name_or_path))
         return fail_unknown_model(name_or_path, error);
-    ModelConfig config;
-    if (!model_config_read(&config, name_or_path, arena, error))
-        return false;
-    *model = config.model;
-    return true;
+    return model_config_read(model, name_or_path, arena, error);
 }
 
-WeightAt model_weight_at(const Model *model) {
-    return model->router.weights_input ? WEIGHT_AT_INPUT : WEIGHT_AT_OUTPUT;
+Spec model_spec(const Model *model) {
+    Spec spec = spec_with_defaults(model->hidden, model->intermediate, model->router.experts + model->shared,
+                                   model->router.top_k + model->shared, DEFAULT_TOKENS);
+    spec.model = model->name;
+    spec.shared = model->shared;
+    spec.weights = model->weights;
+    spec.activations = model->activations;
+    spec.glu = model->gating.glu;
+    spec.alpha = model->gating.alpha;
+    spec.limit = model->gating.limit;
+    spec.beta = model->gating.beta;
+    spec.bias = model->bias;
+    spec.weight_at = model->router.weights_input ? WEIGHT_AT_INPUT : WEIGHT_AT_OUTPUT;
+    return spec;
 }
 
 void model_describe(const Model *model, Text *text) {

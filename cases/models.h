@@ -1,8 +1,7 @@
 /* The MoE layers of well-known models, by name or from a Hugging Face config.json. A new model is one table row. */
 #pragma once
 
-#include "base/text.h"
-#include "ref/layer.h"
+#include "cases/spec.h"
 #include "ref/router.h"
 
 typedef struct {
@@ -31,6 +30,7 @@ const Model *model_find(const char *name);
 /* A model of the table, or the one that a config.json, or a folder that holds one, describes. */
 bool model_load(Model *model, const char *name_or_path, Arena *arena, Error *error);
 
-WeightAt model_weight_at(const Model *model);
+/* The model's whole layer, with every other key at its default. */
+Spec model_spec(const Model *model);
 /* One line for `list models`. */
 void model_describe(const Model *model, Text *text);

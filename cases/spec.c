@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <stdarg.h>
 
 const char *const DATA_FAMILY_NAMES[] = {"normal", "lattice", "probe", "edges", "outliers", "all", NULL};
 const char *const ROUTING_NAMES[] = {"uniform", "skewed", "single", "edges", "masked", "repeated", NULL};
@@ -187,7 +188,18 @@ bool spec_list_add_rows(SpecList *rows, const Spec *spec, Error *error) {
     return true;
 }
 
+void spec_list_note(SpecList *list, const char *format, ...) {
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    make_printable(line);
+    text_printf(&list->notes, "%s\n", line);
+}
+
 void spec_list_free(SpecList *list) {
+    text_free(&list->notes);
     arena_free(&list->arena);
     *list = (SpecList){0};
 }

@@ -34,7 +34,7 @@ enum {
     SPEC_MAX_CASES = 200000, /* that sweeps may bring a list to */
     SPEC_MAX_ROWS = 1000000,
 };
-enum { RANK_DISTINCT = -1 };
+enum { RANK_DISTINCT = -1, DEFAULT_TOKENS = 16 };
 
 typedef struct {
     const char *name;  /* never NULL */
@@ -68,6 +68,7 @@ typedef struct {
 typedef struct {
     Spec *specs;
     size_t count;
+    Text notes; /* lines that the user should see, about input that was accepted but may be a mistake */
     Arena arena;
 } SpecList;
 
@@ -82,6 +83,7 @@ bool spec_list_parse(SpecList *list, const char *text, uint64_t default_seed, Er
 bool spec_list_add(SpecList *list, const Spec *spec, Error *error);
 /* Appends the rows of a case: one for each data family and non-empty rank. With `reduce`, only rank 0 is listed. */
 bool spec_list_add_rows(SpecList *rows, const Spec *spec, Error *error);
+void spec_list_note(SpecList *list, const char *format, ...) PRINTF_LIKE(2, 3);
 void spec_list_free(SpecList *list);
 
 /* Whether the values are within their limits and go together; the error names the key. */

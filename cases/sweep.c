@@ -69,7 +69,7 @@ bool sweep_set(Sweep *sweep, SpecKey key, const char *values, Error *error) {
 }
 
 const char *sweep_option_key(const char *name) {
-    return strncasecmp(name, "opt.", 4) ? NULL : name + 4;
+    return !strncasecmp(name, "opt", 3) && name[3] && strchr("._- ", name[3]) ? name + 4 : NULL;
 }
 
 bool sweep_set_option(Sweep *sweep, const char *key, const char *values, Error *error) {
@@ -92,7 +92,7 @@ static int compare_options(const void *a, const void *b) {
 
 static bool add_combination(const Sweep *sweep, size_t combination, SpecFiller *filler, Error *error) {
     Arena *arena = &sweep->list->arena;
-    Spec spec = spec_with_defaults(0, 0, 0, 0, 16);
+    Spec spec = spec_with_defaults(0, 0, 0, 0, DEFAULT_TOKENS);
     bool given[KEY_COUNT + 1] = {false};
     KeyValue *options = sweep->option_count ? ARENA_NEW(arena, KeyValue, sweep->option_count) : NULL;
     spec.seed = sweep->default_seed;

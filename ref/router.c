@@ -66,6 +66,9 @@ static void choose_experts(const Router *router, double *merits, double *group_m
 
 bool router_route(const Router *router, const double *logits, const double *selection_bias, bool choose, int32_t *ids,
                   double *weights, Error *error) {
+    for (int e = 0; e < router->experts; e++)
+        if (!isfinite(logits[e]) || (selection_bias && !isfinite(selection_bias[e])))
+            return FAIL(error, "the router's logit or bias for expert %d is not finite", e);
     double *scores = calloc((size_t)3 * router->experts, sizeof *scores);
     if (!scores)
         return FAIL_NO_MEMORY(error);

@@ -1,0 +1,30 @@
+/* One MoE layer of a Hugging Face checkpoint: a folder with config.json and safetensors files. Only the shards that
+ * hold the layer are opened, and they are mapped, not read. Every shape is checked on opening. */
+#pragma once
+
+#include "cases/models.h"
+
+typedef struct Checkpoint Checkpoint;
+
+Checkpoint *checkpoint_open(const char *folder, int layer, Error *error);
+/* Accepts NULL. */
+void checkpoint_close(Checkpoint *checkpoint);
+
+/* As the config describes it, with the formats that the tensors really have. */
+const Model *checkpoint_model(const Checkpoint *checkpoint);
+/* The whole layer as one rank, with the shared experts last. Its source lives until the checkpoint is closed.
+ * x_scale and mid_scale are the largest input_scale of any expert, or 0 if there is none. */
+void checkpoint_layer(const Checkpoint *checkpoint, Layer *layer);
+
+/* What is known of a token's routing; each may be NULL. */
+typedef struct {
+    const int32_t *ids;      /* [routed top_k], each a routed expert */
+    const double *logits;    /* [routed experts] */
+    const int64_t *token_id; /* for layers that look experts up by token */
+} RoutingHints;
+
+/* Fills the routed slots of a token's ids and weights. `x` is bf16 [hidden]. */
+bool checkpoint_route(const Checkpoint *checkpoint, const uint16_t *x, RoutingHints hints, int32_t *ids,
+                      double *weights, Error *error);
+/* The weight of the shared experts for a token: 1, unless the model gates them. */
+double checkpoint_shared_weight(const Checkpoint *checkpoint, const uint16_t *x);

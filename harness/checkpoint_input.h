@@ -1,0 +1,25 @@
+/* A checkpoint's layer and a batch for it, from a tensor file. The file has `x`, and either `topk_ids` and
+ * `topk_weights` or nothing more, in which case the checkpoint's router routes it. Files list routed experts only;
+ * in the batch, the shared experts follow them in each token's last `layer.shared` slots. */
+#pragma once
+
+#include "base/message.h"
+#include "cases/checkpoint.h"
+
+typedef struct {
+    Checkpoint *checkpoint;
+    Layer layer;
+    Batch batch;
+    Message file;
+    bool x_was_rounded; /* the file's x is not exact in bf16 */
+    bool routed_here;   /* the routing weights are moecheck's own, in fp64 */
+    Arena arena;
+} CheckpointInput;
+
+/* Close it in either case. */
+bool checkpoint_input_open(CheckpointInput *input, const char *folder, int layer, const char *path, Error *error);
+void checkpoint_input_close(CheckpointInput *input);
+
+/* A real tensor of the file with a row for each token, rounded to bf16. Sets *rounded if that changed it. */
+bool checkpoint_input_bf16(const CheckpointInput *input, const char *name, uint16_t *values, bool *rounded,
+                           Error *error);
