@@ -22,16 +22,21 @@ typedef struct {
 } Draw;
 
 static inline Draw draw(uint64_t seed, Stream stream, uint32_t a, uint32_t b, uint32_t c) {
-    philox4x32_ctr_t result =
-        philox4x32((philox4x32_ctr_t){{stream, a, b, c}}, (philox4x32_key_t){{(uint32_t)seed, (uint32_t)(seed >> 32)}});
+    philox4x32_ctr_t counter = {{stream, a, b, c}};
+    philox4x32_key_t key = {{(uint32_t)seed, (uint32_t)(seed >> 32)}};
+    philox4x32_ctr_t result = philox4x32(counter, key);
     return (Draw){{result.v[0], result.v[1], result.v[2], result.v[3]}};
 }
 
 /* From 0 to count − 1. */
-static inline int pick(uint32_t word, int count) { return (int)((uint64_t)word * (uint64_t)count >> 32); }
+static inline int pick(uint32_t word, int count) {
+    return (int)((uint64_t)word * (uint64_t)count >> 32);
+}
 
 /* In [0, 1). */
-static inline double uniform(uint32_t word) { return word * 0x1p-32; }
+static inline double uniform(uint32_t word) {
+    return word * 0x1p-32;
+}
 
 /* The sum of four bytes is close to normal: variance 1, and within ±GAUSSIAN_REACH. */
 #define GAUSSIAN_REACH 3.46

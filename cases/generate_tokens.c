@@ -64,7 +64,8 @@ static void make_boundaries(const Generator *generator, int index, double *value
     for (int start = 0; start < hidden; start += MX_BLOCK) {
         Draw random = block_draw(generator, index, start);
         int length = MIN(MX_BLOCK, hidden - start);
-        double fraction = thresholds[pick(random.word[0], COUNT_OF(thresholds))] + (pick(random.word[1], 3) - 1) / 128.0;
+        double fraction =
+            thresholds[pick(random.word[0], COUNT_OF(thresholds))] + (pick(random.word[1], 3) - 1) / 128.0;
         double amax = fraction * binade(2 * generator->x_rms);
         for (int i = start; i < start + length; i++)
             values[i] = copysign(lesser(fabs(values[i]), 0.9 * amax), values[i]);

@@ -46,7 +46,7 @@ ALWAYS_INLINE void mix_bytes_body(uint8_t *restrict out, const uint8_t *codes, c
     for (size_t i = 0; i < bytes; i++)
         out[i] = codes[i] ^ (noise[i] & mask);
 }
-VECTORISED(static, mix_bytes, (uint8_t *out, const uint8_t *codes, const uint8_t *noise, uint8_t mask, size_t bytes),
+VECTORISED(static, mix_bytes, (uint8_t * out, const uint8_t *codes, const uint8_t *noise, uint8_t mask, size_t bytes),
            (out, codes, noise, mask, bytes))
 
 /* bf16 weights have no scales, so the row's goes into their exponents. */
@@ -61,7 +61,8 @@ ALWAYS_INLINE void mix_bf16_body(uint8_t *restrict out, const uint8_t *codes, co
         memcpy(out + i, &code, 2);
     }
 }
-VECTORISED(static, mix_bf16, (uint8_t *out, const uint8_t *codes, const uint8_t *noise, uint16_t mask, int exponent, size_t bytes),
+VECTORISED(static, mix_bf16,
+           (uint8_t * out, const uint8_t *codes, const uint8_t *noise, uint16_t mask, int exponent, size_t bytes),
            (out, codes, noise, mask, exponent, bytes))
 
 /* A run of columns within one segment of one row. */
@@ -86,7 +87,8 @@ static void fill_codes(const Generator *generator, Run run, uint8_t *out) {
 ALWAYS_INLINE void fill_scales_body(const Generator *generator, const Run *run, int count, float *restrict out) {
     WeightFormat format = generator->layer.weights;
     int block = weight_block(format);
-    const uint8_t *noise = generator->noise + run->scale_windows.word[2] % TABLE_WINDOWS + (block ? run->offset / block : 0);
+    const uint8_t *noise =
+        generator->noise + run->scale_windows.word[2] % TABLE_WINDOWS + (block ? run->offset / block : 0);
     unsigned spread = block_spread(generator);
     float top = (float)double_from_bits((uint64_t)(1023 + run->exponent) << 52);
     /* Ordinary scales are not powers of two. */
@@ -121,7 +123,8 @@ static Draw scale_draw(const Generator *generator, WeightWindow window, int row,
 static void keep_one_channel(const Generator *generator, WeightWindow window, int row, uint32_t first_channel,
                              int exponent, uint8_t *codes) {
     WeightFormat format = generator->layer.weights;
-    int column = (int)((first_channel % (1U << 30) + (uint32_t)row) % (uint32_t)generator->layer.global_intermediate) - window.column;
+    int column = (int)((first_channel % (1U << 30) + (uint32_t)row) % (uint32_t)generator->layer.global_intermediate) -
+                 window.column;
     memset(codes, 0, weight_row_bytes(format, window.columns));
     if (column < 0 || column >= window.columns)
         return;
@@ -148,7 +151,8 @@ void generate_weights(const void *context, WeightWindow window, uint8_t *codes, 
     for (int row = window.row; row < window.row + window.rows; row++) {
         for (int column = window.column; column < end;) {
             int segment = column / SEGMENT_COLUMNS, done = column - window.column;
-            Run run = {.offset = column % SEGMENT_COLUMNS, .code_windows = row_draw(generator, STREAM_CODES, window, row, segment)};
+            Run run = {.offset = column % SEGMENT_COLUMNS,
+                       .code_windows = row_draw(generator, STREAM_CODES, window, row, segment)};
             run.columns = MIN(SEGMENT_COLUMNS - run.offset, end - column);
             run.scale_windows = scale_draw(generator, window, row, segment, run.code_windows);
             run.exponent = exponent - (int)(run.scale_windows.word[3] & 1);
@@ -156,7 +160,8 @@ void generate_weights(const void *context, WeightWindow window, uint8_t *codes, 
             if (format == WEIGHTS_BF16)
                 *scales = 1;
             else
-                fill_scales(generator, &run, weight_row_scales(format, run.columns), scales + (block ? done / block : 0));
+                fill_scales(generator, &run, weight_row_scales(format, run.columns),
+                            scales + (block ? done / block : 0));
             column += run.columns;
         }
         if (down && generator->family == DATA_PROBE)

@@ -1,7 +1,7 @@
 #include "cases/workload.h"
 
 #include "base/numeric.h"
-#include "cases/checkpoint.h"
+
 #include "cases/routing.h"
 
 #include <omp.h>
@@ -13,15 +13,7 @@ enum { BF16_NAN = 0x7FC0, POOL_SPARE_TOKENS = 9 };
 #define SOFTMAX_ERROR 0x1p-19
 
 static bool open_checkpoint(Workload *workload, Error *error) {
-    workload->checkpoint = checkpoint_open(workload->spec.checkpoint, workload->spec.layer, error);
-    if (!workload->checkpoint)
-        return false;
-    Layer stored;
-    checkpoint_layer(workload->checkpoint, &stored);
-    workload->layer.source = stored.source;
-    workload->layer.x_scale = stored.x_scale;
-    workload->layer.mid_scale = stored.mid_scale;
-    return true;
+    return FAIL(error, "%s: checkpoints cannot be read yet", workload->spec.checkpoint);
 }
 
 bool workload_open(Workload *workload, const Spec *spec, Error *error) {
@@ -35,13 +27,13 @@ bool workload_open(Workload *workload, const Spec *spec, Error *error) {
         workload_close(workload);
         return false;
     }
-    generator_init(workload->generator, &workload->layer, spec->data == DATA_ALL ? DATA_NORMAL : spec->data, spec->seed);
+    generator_init(workload->generator, &workload->layer, spec->data == DATA_ALL ? DATA_NORMAL : spec->data,
+                   spec->seed);
     return true;
 }
 
 void workload_close(Workload *workload) {
-    if (workload->checkpoint)
-        checkpoint_close(workload->checkpoint);
+
     arena_free(&workload->arena);
     *workload = (Workload){0};
 }
@@ -55,10 +47,11 @@ static bool same_options(const Spec *a, const Spec *b) {
 
 bool workload_same_layer(const Spec *a, const Spec *b) {
     return a->hidden == b->hidden && a->intermediate == b->intermediate && a->experts == b->experts &&
-           a->top_k == b->top_k && a->shared == b->shared && a->weights == b->weights && a->activations == b->activations &&
-           a->glu == b->glu && a->alpha == b->alpha && a->limit == b->limit && a->beta == b->beta && a->bias == b->bias &&
-           a->weight_at == b->weight_at && a->tp == b->tp && a->ep == b->ep && a->rank == b->rank && a->data == b->data &&
-           a->seed == b->seed && strcmp(a->checkpoint, b->checkpoint) == 0 && a->layer == b->layer && same_options(a, b);
+           a->top_k == b->top_k && a->shared == b->shared && a->weights == b->weights &&
+           a->activations == b->activations && a->glu == b->glu && a->alpha == b->alpha && a->limit == b->limit &&
+           a->beta == b->beta && a->bias == b->bias && a->weight_at == b->weight_at && a->tp == b->tp &&
+           a->ep == b->ep && a->rank == b->rank && a->data == b->data && a->seed == b->seed &&
+           strcmp(a->checkpoint, b->checkpoint) == 0 && a->layer == b->layer && same_options(a, b);
 }
 
 int workload_call_tokens(const Spec *spec, int call) {
@@ -92,9 +85,11 @@ static void fill_batch(const Workload *workload, int call, Batch *batch, double 
 #pragma omp parallel for if (batch->tokens > 64)
     for (int token = 0; token < batch->tokens; token++) {
         int index = token_index(spec, call, token);
-        route_token(workload->generator, spec->routing, index, batch->ids + token * top_k, batch->weights + token * top_k);
+        route_token(workload->generator, spec->routing, index, batch->ids + token * top_k,
+                    batch->weights + token * top_k);
         if (token < real)
-            generate_token(workload->generator, index, scratch + omp_get_thread_num() * hidden, batch->x + token * hidden);
+            generate_token(workload->generator, index, scratch + omp_get_thread_num() * hidden,
+                           batch->x + token * hidden);
     }
     avoid_scaled_ties(spec->activations, batch->x, real, spec->hidden);
     for (size_t i = real * hidden; i < batch->tokens * hidden; i++)
@@ -103,7 +98,8 @@ static void fill_batch(const Workload *workload, int call, Batch *batch, double 
         route_to_tile_edges(workload->generator, spec->call_count - call, batch);
 }
 
-bool workload_batch(const Workload *workload, int call, Batch *batch, float **router_logits, Arena *arena, Error *error) {
+bool workload_batch(const Workload *workload, int call, Batch *batch, float **router_logits, Arena *arena,
+                    Error *error) {
     const Spec *spec = &workload->spec;
     if (!batch_allocate(batch, &workload->layer, workload_call_tokens(spec, call), arena, error))
         return false;

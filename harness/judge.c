@@ -7,7 +7,9 @@
 enum { DOUBTFUL_TOKENS = 32 };
 
 /* Written so that a NaN anywhere is outside. */
-ALWAYS_INLINE bool is_inside(float value, float lo, float hi) { return (value >= lo) & (value <= hi); }
+ALWAYS_INLINE bool is_inside(float value, float lo, float hi) {
+    return (value >= lo) & (value <= hi);
+}
 
 ALWAYS_INLINE void score_elements_body(Envelope row, bool truncates, const uint16_t *y, TokenScore *score) {
     double outside = 0, non_finite = 0, signal = 0, error = 0, along = 0, largest = 0, widths = 0;
@@ -32,8 +34,9 @@ ALWAYS_INLINE void score_elements_body(Envelope row, bool truncates, const uint1
         rounded_along += rounded_difference * rounded;
         scatter += rounded_difference * rounded * rounded_difference * rounded;
     }
-    *score = (TokenScore){(int)outside, (int)non_finite, widths / 2 <= 0.1 * sqrt(signal * row.hidden), signal, error,
-                          along, largest, widths / 2, {rounded_signal, rounded_error, rounded_along, scatter}};
+    *score = (TokenScore){(int)outside, (int)non_finite, widths / 2 <= 0.1 * sqrt(signal * row.hidden),
+                          signal,       error,           along,
+                          largest,      widths / 2,      {rounded_signal, rounded_error, rounded_along, scatter}};
 }
 VECTORISED(static, score_elements, (Envelope row, bool truncates, const uint16_t *y, TokenScore *score),
            (row, truncates, y, score))
@@ -110,7 +113,8 @@ static int64_t cell_size(int cell, int cells, int64_t count) {
 static void locate_errors(const Scored *scored, Judgement *judgement) {
     int tokens = scored->call->batch->tokens, hidden = scored->call->layer->hidden;
     HeatMap *map = &judgement->heat_map;
-    *map = (HeatMap){.tokens = tokens, .hidden = hidden, .rows = MIN(tokens, HEAT_ROWS), .columns = MIN(hidden, HEAT_COLUMNS)};
+    *map = (HeatMap){
+        .tokens = tokens, .hidden = hidden, .rows = MIN(tokens, HEAT_ROWS), .columns = MIN(hidden, HEAT_COLUMNS)};
     int64_t counts[HEAT_ROWS][HEAT_COLUMNS] = {{0}};
     for (int token = 0; token < tokens; token++) {
         if (!scored->scores[token].outside)
@@ -121,7 +125,8 @@ static void locate_errors(const Scored *scored, Judgement *judgement) {
             if (is_inside(got, row.lo[column], row.hi[column]))
                 continue;
             counts[(int64_t)token * map->rows / tokens][(int64_t)column * map->columns / hidden]++;
-            keep_if_among_worst(judgement, (Mismatch){0, token, column, got, row.y[column], row.lo[column], row.hi[column]});
+            keep_if_among_worst(judgement,
+                                (Mismatch){0, token, column, got, row.y[column], row.lo[column], row.hi[column]});
         }
     }
     for (int row = 0; row < map->rows; row++)
@@ -195,7 +200,8 @@ bool judge_with_recipe(const Call *call, const Recipe *recipe, const uint16_t *y
 #pragma omp parallel for if (tokens > 64)
         for (int token = 0; token < tokens; token++)
             if (scored.view.rows[token] >= 0)
-                scored.scores[token] = score_token(token_envelope(&scored, token), recipe, y + (size_t)token * call->layer->hidden);
+                scored.scores[token] =
+                    score_token(token_envelope(&scored, token), recipe, y + (size_t)token * call->layer->hidden);
         add_up(&scored, judgement);
         if (judgement->outside)
             locate_errors(&scored, judgement);

@@ -7,8 +7,8 @@
 
 /* One token against one row of an envelope. Sums leave out outputs that are not finite. */
 typedef struct {
-    int outside, non_finite; /* the first includes the second */
-    bool conclusive;         /* its mean half-width is at most a tenth of its RMS */
+    int outside, non_finite;                                 /* the first includes the second */
+    bool conclusive;                                         /* its mean half-width is at most a tenth of its RMS */
     double signal, error, along, largest_error, half_widths; /* against the unrounded reference */
     Deviation deviation;                                     /* against the rounded one */
 } TokenScore;
@@ -24,7 +24,7 @@ typedef struct {
     int *outside_by_token;
     int drifting_token; /* with CAUSE_DRIFT */
     bool drift_is_gain;
-    double token_gain, token_rms_error;               /* of that token */
+    double token_gain, token_rms_error;                 /* of that token */
     double rms_error, max_error, envelope, gain, noise; /* as in ResultRow */
     Mismatch worst[WORST_ELEMENTS];
     int worst_count;

@@ -41,7 +41,8 @@ bool recipes_fit(const Layer *layer, Selection selection, const uint16_t *y, con
               reference_evaluate_many(layer, selection, recipes, recipe_count, &envelope, error);
     for (int row = 0; ok && row < envelope.tokens; row++) {
         int recipe = row / selection.count, token = selection_token(selection, row % selection.count);
-        TokenScore score = score_token(envelope_rows(&envelope, row, 1), &recipes[recipe], y + (size_t)token * layer->hidden);
+        TokenScore score =
+            score_token(envelope_rows(&envelope, row, 1), &recipes[recipe], y + (size_t)token * layer->hidden);
         fits[recipe].outside += score.outside;
         if (score.deviation.signal > 0) {
             fits[recipe].distance += score.deviation.error / score.deviation.signal;

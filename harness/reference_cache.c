@@ -90,7 +90,8 @@ static bool view_pool(const Call *call, const Recipe *recipe, EnvelopeView *view
     view->envelope = entry->envelope;
     Envelope fresh = envelope_rows(&entry->envelope, entry->used_rows, count);
     entry->used_rows += count;
-    if (!count || reference_evaluate_many(call->layer, (Selection){call->batch, missing, count}, recipe, 1, &fresh, error))
+    if (!count ||
+        reference_evaluate_many(call->layer, (Selection){call->batch, missing, count}, recipe, 1, &fresh, error))
         return true;
     reference_cache_clear(call->cache);
     return false;

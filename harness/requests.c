@@ -20,7 +20,8 @@ typedef struct {
     float *scales;
 } Buffers;
 
-static bool write_scales(WeightFormat format, int row, int rows, int per_row, Buffers buffers, const ByteSink *sink, Error *error) {
+static bool write_scales(WeightFormat format, int row, int rows, int per_row, Buffers buffers, const ByteSink *sink,
+                         Error *error) {
     size_t count = (size_t)rows * per_row;
     if (weight_block(format) == MX_BLOCK) {
         for (size_t i = 0; i < count; i++)
@@ -32,7 +33,8 @@ static bool write_scales(WeightFormat format, int row, int rows, int per_row, Bu
     return sink->write(sink->context, buffers.scales, count * sizeof(float), error);
 }
 
-static bool write_matrix(const Stream *stream, int expert, Matrix matrix, Buffers buffers, const ByteSink *sink, Error *error) {
+static bool write_matrix(const Stream *stream, int expert, Matrix matrix, Buffers buffers, const ByteSink *sink,
+                         Error *error) {
     const Layer *layer = stream->layer;
     int height = layer_matrix_rows(layer, matrix), columns = layer_matrix_columns(layer, matrix);
     bool ok = true;
@@ -46,7 +48,8 @@ static bool write_matrix(const Stream *stream, int expert, Matrix matrix, Buffer
         layer_read_weights(layer, expert, matrix, row, rows, buffers.codes, buffers.scales);
         ok = stream->part == PART_CODES
                  ? sink->write(sink->context, buffers.codes, rows * weight_row_bytes(layer->weights, columns), error)
-                 : write_scales(layer->weights, row, rows, weight_row_scales(layer->weights, columns), buffers, sink, error);
+                 : write_scales(layer->weights, row, rows, weight_row_scales(layer->weights, columns), buffers, sink,
+                                error);
     }
     return ok;
 }
@@ -57,7 +60,7 @@ static bool produce(const Tensor *tensor, const ByteSink *sink, Error *error) {
     int columns = layer_matrix_columns(layer, stream->first);
     Arena arena = {0};
     Buffers buffers = {arena_alloc(&arena, ROWS_AT_ONCE, weight_row_bytes(layer->weights, columns)),
-                       ARENA_NEW(&arena, float, (size_t)ROWS_AT_ONCE * weight_row_scales(layer->weights, columns))};
+                       ARENA_NEW(&arena, float, (size_t)ROWS_AT_ONCE *weight_row_scales(layer->weights, columns))};
     bool ok = !arena.failed || FAIL_NO_MEMORY(error);
     for (int expert = 0; ok && expert < layer->experts; expert++)
         for (Matrix matrix = stream->first; ok && matrix <= stream->last; matrix++)
@@ -68,7 +71,8 @@ static bool produce(const Tensor *tensor, const ByteSink *sink, Error *error) {
 
 /* Shaped [E, 2, rows, columns] for GEMM 1 and [E, rows, columns] for GEMM 2; with no columns, one dimension fewer. */
 static void add_stream(Message *message, const char *name, DType dtype, Stream stream, size_t rows, size_t columns) {
-    Tensor tensor = {.name = name, .dtype = dtype, .data = arena_copy(&message->arena, &stream, sizeof stream), .produce = produce};
+    Tensor tensor = {
+        .name = name, .dtype = dtype, .data = arena_copy(&message->arena, &stream, sizeof stream), .produce = produce};
     tensor.shape[tensor.rank++] = (size_t)stream.layer->experts;
     if (stream.first != stream.last)
         tensor.shape[tensor.rank++] = 2;
@@ -104,10 +108,19 @@ void request_load(Message *message, const Layer *layer, const Spec *spec) {
     const struct {
         const char *key;
         double value;
-    } numbers[] = {{"hidden", layer->hidden}, {"intermediate", layer->intermediate}, {"experts", layer->experts},
-                   {"top_k", layer->top_k}, {"alpha", layer->alpha}, {"limit", layer->limit}, {"beta", layer->beta},
-                   {"shared", layer->shared}, {"tp", layer->tp}, {"ep", layer->ep}, {"rank", layer->rank},
-                   {"global_intermediate", layer->global_intermediate}, {"global_experts", layer->global_experts},
+    } numbers[] = {{"hidden", layer->hidden},
+                   {"intermediate", layer->intermediate},
+                   {"experts", layer->experts},
+                   {"top_k", layer->top_k},
+                   {"alpha", layer->alpha},
+                   {"limit", layer->limit},
+                   {"beta", layer->beta},
+                   {"shared", layer->shared},
+                   {"tp", layer->tp},
+                   {"ep", layer->ep},
+                   {"rank", layer->rank},
+                   {"global_intermediate", layer->global_intermediate},
+                   {"global_experts", layer->global_experts},
                    {"expert_offset", layer->expert_offset}};
     message_set(message, "op", "load");
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
@@ -131,7 +144,7 @@ void request_load(Message *message, const Layer *layer, const Spec *spec) {
 
 void request_run(Message *message, const Layer *layer, const Batch *batch, const float *logits) {
     size_t tokens = (size_t)batch->tokens, top_k = (size_t)layer->top_k;
-    float *weights = ARENA_NEW(&message->arena, float, tokens * top_k);
+    float *weights = ARENA_NEW(&message->arena, float, tokens *top_k);
     for (size_t i = 0; weights && i < tokens * top_k; i++)
         weights[i] = (float)batch->weights[i];
     message_set(message, "op", "run");

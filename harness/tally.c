@@ -23,9 +23,26 @@ static const char *keep_text(const Tally *tally, Text *text) {
 
 Tally tally_begin(ResultRow *row, const Spec *spec, Arena *arena) {
     Tally tally = {.row = row, .arena = arena};
-    *row = (ResultRow){.format = REPORT_FORMAT_VERSION, .generator = GENERATOR_VERSION, .kernel = "", .arch = "", .label = "",
-        .spec = "", .case_name = "", .data = "", .recipe = "", .dispatch = "", .verdict = VERDICT_INCONCLUSIVE, .rms_error = NAN, .max_error = NAN, .envelope = NAN,
-        .gain = NAN, .noise = NAN, .diagnosis = "", .message = "", .activations = "", .model = ""};
+    *row = (ResultRow){.format = REPORT_FORMAT_VERSION,
+                       .generator = GENERATOR_VERSION,
+                       .kernel = "",
+                       .arch = "",
+                       .label = "",
+                       .spec = "",
+                       .case_name = "",
+                       .data = "",
+                       .recipe = "",
+                       .dispatch = "",
+                       .verdict = VERDICT_INCONCLUSIVE,
+                       .rms_error = NAN,
+                       .max_error = NAN,
+                       .envelope = NAN,
+                       .gain = NAN,
+                       .noise = NAN,
+                       .diagnosis = "",
+                       .message = "",
+                       .activations = "",
+                       .model = ""};
     if (spec) {
         Text text = {0};
         spec_format(spec, &text);
@@ -68,13 +85,18 @@ void tally_list(Tally *tally, const char **column, const char *separator, const 
 
 static void describe(Tally *tally, const Judgement *found, int number, int tokens) {
     if (found->cause == CAUSE_DRIFT && found->drift_is_gain)
-        tally_failure(tally, CAUSE_DRIFT, "Call %d (%d tokens) is inside the envelope, but token %d has a gain of %+.2f%%.",
-                      number, tokens, found->drifting_token, 100 * found->token_gain);
+        tally_failure(tally, CAUSE_DRIFT,
+                      "Call %d (%d tokens) is inside the envelope, but token %d has a gain of %+.2f%%.", number, tokens,
+                      found->drifting_token, 100 * found->token_gain);
     else if (found->cause == CAUSE_DRIFT)
-        tally_failure(tally, CAUSE_DRIFT, "Call %d (%d tokens) is inside the envelope, but token %d has %.2f%% RMS error, more than rounding explains.",
+        tally_failure(tally, CAUSE_DRIFT,
+                      "Call %d (%d tokens) is inside the envelope, but token %d has %.2f%% RMS error, more than "
+                      "rounding explains.",
                       number, tokens, found->drifting_token, 100 * found->token_rms_error);
     else
-        tally_failure(tally, found->cause, "Call %d (%d tokens) has %" PRId64 " elements %s, in %d tokens; the worst is token %d, column %d.",
+        tally_failure(tally, found->cause,
+                      "Call %d (%d tokens) has %" PRId64
+                      " elements %s, in %d tokens; the worst is token %d, column %d.",
                       number, tokens, found->non_finite ? found->non_finite : found->outside,
                       found->non_finite ? "that are not finite" : "outside the envelope", found->failed_tokens,
                       found->worst->token, found->worst->column);
@@ -91,7 +113,8 @@ static void keep_evidence(Tally *tally, const Judgement *judgement, int call_num
 }
 
 static int coarseness(const Recipe *recipe) {
-    return (int)(recipe->gemm1 + recipe->gate + recipe->glu + recipe->gemm2 + recipe->weighted + recipe->combine) - recipe->bits;
+    return (int)(recipe->gemm1 + recipe->gate + recipe->glu + recipe->gemm2 + recipe->weighted + recipe->combine) -
+           recipe->bits;
 }
 
 void tally_judgement(Tally *tally, const Judgement *judgement, int call_number, const Call *call) {
@@ -129,7 +152,9 @@ bool tally_finish(Tally *tally, Error *error) {
         bool conclusive = tally->tokens > 0 && 10 * tally->conclusive_tokens >= 9 * tally->tokens;
         row->verdict = conclusive ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
         if (!conclusive && !*row->message) {
-            text_printf(&text, "Nothing is outside, but the envelope is narrow enough to tell in only %" PRId64 " of %" PRId64 " tokens.",
+            text_printf(&text,
+                        "Nothing is outside, but the envelope is narrow enough to tell in only %" PRId64 " of %" PRId64
+                        " tokens.",
                         tally->conclusive_tokens, tally->tokens);
             row->message = keep_text(tally, &text);
         }

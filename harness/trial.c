@@ -5,7 +5,7 @@
 #include "cases/routing.h"
 #include "harness/diagnosis.h"
 #include "harness/recipe_search.h"
-#include "harness/reduce_trial.h"
+
 #include "harness/requests.h"
 #include "harness/tally.h"
 #include "harness/workbench.h"
@@ -94,9 +94,11 @@ static bool read_activations(const Message *result, Layer *layer, Error *error) 
     const char *name = message_get(result, "activations");
     int format = name ? names_find(ACTIVATION_FORMAT_NAMES, name) : -1;
     if (format < 0 || format == ACTIVATIONS_AUTO || format == ACTIVATIONS_FP8_STATIC)
-        return FAIL(error, "with activations=auto a result must name the dynamic format that it used, not '%.40s'", name ? name : "");
+        return FAIL(error, "with activations=auto a result must name the dynamic format that it used, not '%.40s'",
+                    name ? name : "");
     layer->activations = (ActivationFormat)format;
-    bool fits = activation_block(layer->activations) != MX_BLOCK || (layer->hidden % MX_BLOCK == 0 && layer->intermediate % MX_BLOCK == 0);
+    bool fits = activation_block(layer->activations) != MX_BLOCK ||
+                (layer->hidden % MX_BLOCK == 0 && layer->intermediate % MX_BLOCK == 0);
     return fits || FAIL(error, "the result says %s activations, which need sizes that are multiples of 32", name);
 }
 
@@ -151,7 +153,8 @@ static bool show_observer(const Session *session, const Call *call, const CallRe
 
 static bool keep_record(Session *session, Sending *sending, CallRecord record, Error *error) {
     Trial *trial = session->trial;
-    record.y = arena_copy(&trial->arena, record.y, (size_t)record.batch.tokens * record.layer.hidden * sizeof *record.y);
+    record.y =
+        arena_copy(&trial->arena, record.y, (size_t)record.batch.tokens * record.layer.hidden * sizeof *record.y);
     record.outside = arena_copy(&trial->arena, record.outside, record.batch.tokens * sizeof *record.outside);
     if (!record.y || !record.outside)
         return FAIL_NO_MEMORY(error);
@@ -173,11 +176,13 @@ static bool judge_output(Session *session, Sending *sending, CallRecord record, 
     bool tests_drift = session->spec->data == DATA_NORMAL || session->spec->data == DATA_OUTLIERS, ok = true;
     Recipe likely = session->latest.recipe;
     Arena arena = {0};
-    if (first && changed < 0 && first->layer.activations == record.layer.activations && recipe_equal(&first->declared, &record.declared)) {
+    if (first && changed < 0 && first->layer.activations == record.layer.activations &&
+        recipe_equal(&first->declared, &record.declared)) {
         session->latest = sending->first_judgement;
         record.outside = first->outside;
     } else {
-        ok = judge_call(&call, &record.declared, record.number ? &likely : NULL, record.y, tests_drift, &session->latest, &arena, error);
+        ok = judge_call(&call, &record.declared, record.number ? &likely : NULL, record.y, tests_drift,
+                        &session->latest, &arena, error);
         record.outside = session->latest.outside_by_token;
     }
     if (ok) {
@@ -185,7 +190,9 @@ static bool judge_output(Session *session, Sending *sending, CallRecord record, 
         record.cause = session->latest.cause;
         tally_judgement(&session->tally, &session->latest, record.number, &call);
         if (changed >= 0 && record.declared.repeatable) {
-            tally_failure(&session->tally, CAUSE_UNSTABLE, "Call %d repeats call %d but gives other bits, first in token %d, although the recipe says repeatable=1.",
+            tally_failure(&session->tally, CAUSE_UNSTABLE,
+                          "Call %d repeats call %d but gives other bits, first in token %d, although the recipe says "
+                          "repeatable=1.",
                           record.number, first->number, changed);
             record.cause = record.cause == CAUSE_NONE ? CAUSE_UNSTABLE : record.cause;
         }
@@ -231,8 +238,8 @@ static bool send_batch(Session *session, int number, int times, Error *error) {
         return FAIL_NO_MEMORY(error);
     for (int token = 0; token < sending.batch.tokens; token++)
         pool_index[token] = workload_pool_index(workload, number, token);
-    sending.call = (Call){&workload->layer, &sending.batch, &session->workbench->cache, pool_index[0] < 0 ? NULL : pool_index,
-                          2 * (int)session->spec->routing + wants_logits};
+    sending.call = (Call){&workload->layer, &sending.batch, &session->workbench->cache,
+                          pool_index[0] < 0 ? NULL : pool_index, 2 * (int)session->spec->routing + wants_logits};
     request_run(&sending.request, &workload->layer, &sending.batch, logits);
     bool ok = true;
     for (int repeat = 0; ok && !session->stopped && repeat < times; repeat++)
@@ -252,7 +259,8 @@ static bool make_calls(Session *session, Error *error) {
     Loading *loading = session->loading = workbench_load(session->workbench, session->subject);
     if (!accept_reply(session, loading->kind, loading->cause, loading->why.message))
         return true;
-    const char *obstacle = loading->wants_logits ? logits_obstacle(&session->workbench->workload.layer, spec->routing) : NULL;
+    const char *obstacle =
+        loading->wants_logits ? logits_obstacle(&session->workbench->workload.layer, spec->routing) : NULL;
     if (obstacle)
         accept_reply(session, REPLY_UNSUPPORTED, CAUSE_NONE, obstacle);
     bool ok = true;
@@ -272,8 +280,9 @@ static bool conclude(Session *session, Error *error) {
     if (row->verdict == VERDICT_PASS && (trial->missed_dispatch || trial->not_started))
         row->verdict = VERDICT_INCONCLUSIVE;
     if (row->verdict == VERDICT_INCONCLUSIVE && trial->missed_dispatch)
-        row->message = arena_printf(&trial->arena, "The case expects a dispatch with '%s', but the subject reported '%s'.",
-                                    session->spec->expect_dispatch, row->dispatch);
+        row->message =
+            arena_printf(&trial->arena, "The case expects a dispatch with '%s', but the subject reported '%s'.",
+                         session->spec->expect_dispatch, row->dispatch);
     if (!row->message)
         return FAIL_NO_MEMORY(error);
     if (row->verdict != VERDICT_FAIL || session->options->skip_diagnosis)
@@ -284,9 +293,13 @@ static bool conclude(Session *session, Error *error) {
 bool trial_run(Workbench *workbench, Subject *subject, const Spec *spec, const TrialOptions *options, Trial *trial,
                Error *error) {
     if (spec->reduce != REDUCE_NONE && !*spec->unsupported)
-        return reduce_trial_run(workbench, subject, spec, options, trial, error);
+        return FAIL(error, "the all-reduce cannot be judged yet");
     *trial = (Trial){0};
-    Session session = {.workbench = workbench, .subject = subject, .spec = spec, .options = options, .trial = trial,
+    Session session = {.workbench = workbench,
+                       .subject = subject,
+                       .spec = spec,
+                       .options = options,
+                       .trial = trial,
                        .tally = tally_begin(&trial->row, spec, &trial->arena)};
     Error why;
     if (!subject_start(subject, &why)) {

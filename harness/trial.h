@@ -16,8 +16,8 @@ typedef struct {
     int number;  /* from 0, repeats included */
     Layer layer; /* with the activation format that this call used */
     Batch batch;
-    Recipe recipe; /* as found or declared; if none fits, the nearest */
-    Recipe declared; /* with its `any` keys */
+    Recipe recipe;      /* as found or declared; if none fits, the nearest */
+    Recipe declared;    /* with its `any` keys */
     const int *outside; /* [tokens]: elements outside their envelope or not finite */
     const uint16_t *y;
     Cause cause; /* CAUSE_NONE if it passed */

@@ -48,7 +48,8 @@ bool workbench_select(Workbench *workbench, const Spec *spec, Error *error) {
     }
     forget_layer(workbench);
     Spec own = with_own_strings(*spec, &workbench->spec_strings);
-    return (!workbench->spec_strings.failed || FAIL_NO_MEMORY(error)) && workload_open(&workbench->workload, &own, error);
+    return (!workbench->spec_strings.failed || FAIL_NO_MEMORY(error)) &&
+           workload_open(&workbench->workload, &own, error);
 }
 
 static void read_ready(const Message *ready, Loading *loading) {

@@ -99,9 +99,9 @@ bool layer_select_rank(Layer *layer);
 
 typedef struct {
     int tokens;
-    uint16_t *x;     /* bf16 [tokens][hidden]; a row with a NaN is padding and is not judged */
-    int32_t *ids;    /* [tokens][top_k], global */
-    double *weights; /* [tokens][top_k]; exact in fp32 whenever a kernel is to see them */
+    uint16_t *x;         /* bf16 [tokens][hidden]; a row with a NaN is padding and is not judged */
+    int32_t *ids;        /* [tokens][top_k], global */
+    double *weights;     /* [tokens][top_k]; exact in fp32 whenever a kernel is to see them */
     double weight_error; /* relative; 0 unless the kernel computes the weights itself */
 } Batch;
 

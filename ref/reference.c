@@ -70,7 +70,8 @@ static void combine_row(const Pass *pass, const Results *results, const int *rou
     for (const int *route = routes; route < routes + layer->top_k; route++)
         if (*route >= 0)
             terms[count++] = (Term){intervals_at(results->z, (size_t)*route * layer->hidden),
-                                    route_output_weight(layer, &pass->routes[*route]), selection.batch->weight_error, results->variances[*route]};
+                                    route_output_weight(layer, &pass->routes[*route]), selection.batch->weight_error,
+                                    results->variances[*route]};
     combine_terms(terms, count, &pass->recipes[row / selection.count], layer->hidden, y, out.noise);
 }
 
