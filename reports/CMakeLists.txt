@@ -1,1 +1,1 @@
-add_room(reports moecheck_base)
+add_room(reports moecheck_ref)

@@ -2,11 +2,20 @@
 
 #include "reports/cells.h"
 
+#include <math.h>
 #include <string.h>
 
 const char *const VERDICT_NAMES[] = {"pass", "fail", "inconclusive", "unsupported", NULL};
 const char *const CAUSE_NAMES[] = {"",      "crash", "timeout",  "protocol", "reshape",  "padding", "overrun",
                                    "error", "nan",   "mismatch", "drift",    "unstable", NULL};
+
+ResultRow row_blank(void) {
+    ResultRow row = {.format = REPORT_FORMAT_VERSION};
+    row.kernel = row.arch = row.label = row.spec = row.case_name = row.data = row.recipe = row.dispatch = "";
+    row.diagnosis = row.message = row.activations = row.model = "";
+    row.rms_error = row.max_error = row.envelope = row.gain = row.noise = NAN;
+    return row;
+}
 
 void row_key(const ResultRow *row, Text *key) {
     const char *const names[] = {row->kernel, row->arch, row->label};

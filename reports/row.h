@@ -61,6 +61,8 @@ typedef struct {
     const HeatMap *heat_map; /* NULL if no element was outside */
 } ResultRow;
 
+/* A row of the current format with empty texts and no figures. */
+ResultRow row_blank(void);
 /* Replaces the content of `key` with what identifies a row within a run and across runs: its kernel, arch, label and
  * spec. */
 void row_key(const ResultRow *row, Text *key);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { FIGURE_DIGITS = 6, SECONDS_DIGITS = 3, ELEMENT_DIGITS = 9 };
+enum { SECONDS_DIGITS = 3, ELEMENT_DIGITS = 9 };
 
 const CsvColumn RESULT_COLUMNS[] = {
     {.name = "format"},
@@ -58,7 +58,7 @@ const CsvColumn HEAT_MAP_COLUMNS[] = {
     {0},
 };
 
-static void put_key(CsvWriter *writer, const ResultRow *row) {
+void row_write_key(CsvWriter *writer, const ResultRow *row) {
     csv_put_text(writer, row->kernel);
     csv_put_text(writer, row->arch);
     csv_put_text(writer, row->label);
@@ -68,7 +68,7 @@ static void put_key(CsvWriter *writer, const ResultRow *row) {
 void row_write_result(CsvWriter *writer, const ResultRow *row) {
     csv_put_integer(writer, row->format);
     csv_put_integer(writer, row->generator);
-    put_key(writer, row);
+    row_write_key(writer, row);
     csv_put_text(writer, row->case_name);
     csv_put_text(writer, row->data);
     csv_put_integer(writer, row->rank);
@@ -102,7 +102,7 @@ static void put_element(CsvWriter *writer, double value) {
 void row_write_mismatches(CsvWriter *writer, const ResultRow *row) {
     for (int i = 0; i < row->mismatch_count; i++) {
         const Mismatch *mismatch = &row->mismatches[i];
-        put_key(writer, row);
+        row_write_key(writer, row);
         csv_put_integer(writer, mismatch->call);
         csv_put_integer(writer, mismatch->token);
         csv_put_integer(writer, mismatch->column);
@@ -120,7 +120,7 @@ void row_write_heat_map(CsvWriter *writer, const ResultRow *row) {
     Text cells = {0};
     heat_map_format(row->heat_map, &cells);
     writer->pending.failed |= cells.failed;
-    put_key(writer, row);
+    row_write_key(writer, row);
     csv_put_integer(writer, row->heat_map->tokens);
     csv_put_integer(writer, row->heat_map->hidden);
     csv_put_text(writer, text_string(&cells));

@@ -48,6 +48,11 @@ enum { HEAT_TOKENS = KEY_COLUMN_COUNT, HEAT_HIDDEN, HEAT_CELLS };
 /* In the enums' order. */
 extern const CsvColumn RESULT_COLUMNS[], MISMATCH_COLUMNS[], HEAT_MAP_COLUMNS[];
 
+enum { FIGURE_DIGITS = 6 };
+
+/* Four cells: kernel, arch, label and spec. */
+void row_write_key(CsvWriter *writer, const ResultRow *row);
+/* Whole lines. */
 void row_write_result(CsvWriter *writer, const ResultRow *row);
 void row_write_mismatches(CsvWriter *writer, const ResultRow *row);
 void row_write_heat_map(CsvWriter *writer, const ResultRow *row);

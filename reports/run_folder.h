@@ -25,6 +25,7 @@ typedef struct {
     size_t count;
     Environment environment;
     RunState state;
+    bool is_plan;
     int shard, shards; /* 1 of 1 if it is not sharded */
     CsvTable table;    /* holds the rows' texts */
     Arena arena;

@@ -1,0 +1,46 @@
+#include "base/names.h"
+#include "harness/command.h"
+#include "harness/gate.h"
+
+static bool read_pairing_rules(const Args *args, PairingRules *rules, Error *error) {
+    static const char *const names[] = {"kernel", "arch", "label", NULL};
+    bool *const ignored[] = {&rules->ignore_kernel, &rules->ignore_arch, &rules->ignore_label};
+    const char *name;
+    for (int at = 0, index; (name = args_next(args, "ignore", &at));) {
+        if (!names_choose(names, "value", name, &index, error))
+            return FAIL_WITHIN(error, "--ignore");
+        *ignored[index] = true;
+    }
+    return true;
+}
+
+static int compare(const Args *args, Error *error) {
+    GateOptions options = {.baseline = args->operands[0], .known_failures = args_text(args, "known-failures")};
+    if (!read_pairing_rules(args, &options.rules, error))
+        return STATUS_USAGE;
+    Gate gate;
+    int status = gate_open(&gate, &options, error) ? gate_judge(&gate, args->operands[1], args_text(args, "out"), error)
+                                                   : STATUS_USAGE;
+    gate_close(&gate);
+    return status;
+}
+
+const Command COMMAND_COMPARE = {
+    .name = "compare",
+    .summary = "Gate a run on a baseline: new failures, lost accuracy, lost coverage and fixes",
+    .usage = "BASE_DIR NEW_DIR [--known-failures FILE] [--out DIR]",
+    .details =
+        "Each folder is a run, a plan, or a folder of shards. New failures, degraded rows and lost rows exit 1.\n"
+        "An incomplete run, a missing shard, or another seed or generator version exits 3.",
+    .example = "moecheck compare runs/main runs/pr --known-failures known-failures.csv --out gate",
+    .flags =
+        (const Flag[]){
+            {"known-failures", "FILE", "failures to accept: a CSV with kernel, arch, case and reason", false},
+            {"ignore", "FIELD", "pair rows whatever their kernel, arch or label", true},
+            {"out", "DIR", "write compare.csv, compare.md and junit.xml here", false},
+            {0},
+        },
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = compare,
+};

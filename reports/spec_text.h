@@ -1,0 +1,11 @@
+/* Looks into a stored spec without parsing it as a case, so that keys from other releases do no harm. */
+#pragma once
+
+#include "base/text.h"
+
+/* Copies the key's value, cut to fit, or "" if the spec lacks the key. */
+void spec_text_value(const char *spec, const char *key, char *value, size_t size);
+/* 0 if the spec lacks the key. */
+long spec_text_number(const char *spec, const char *key);
+/* Appends the spec without the key. */
+void spec_text_without(const char *spec, const char *key, Text *text);
