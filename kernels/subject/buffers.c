@@ -94,6 +94,9 @@ static BuffersState check_buffer(const Buffers *buffers, const Buffer *buffer, E
                      inside.last);
     else
         return BUFFERS_INTACT;
+    /* A layer's buffers outlive the call, and the next one is not to blame. */
+    buffers->memory->fill(buffer->data - guard, POISON, guard);
+    buffers->memory->fill(buffer->data + buffer->bytes, POISON, guard);
     return BUFFERS_DAMAGED;
 }
 

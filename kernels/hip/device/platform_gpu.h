@@ -52,6 +52,13 @@ DEVICE float exponential(float x) {
 
 DEVICE void prefetch(const void *) {}
 
+/* Sixteen numbers of type T, each into a word of its own. */
+template <class T> DEVICE void widen(uint32_t (&words)[16], const uint8_t *bytes) {
+    T narrow[16];
+    __builtin_memcpy(narrow, bytes, sizeof narrow);
+    UNROLL for (int i = 0; i < 16; i++) words[i] = narrow[i];
+}
+
 template <class Kernel, class Stage> __global__ void __launch_bounds__(256) entry(Stage stage, size_t first_workgroup) {
     __shared__ typename Kernel::Shared shared;
     Kernel::run(stage, first_workgroup + workgroup_index(), shared);

@@ -30,6 +30,17 @@ DEVICE void prefetch(const void *address) {
     __builtin_prefetch(address);
 }
 
+/* Spelt out, because compilers vectorise a loop that starts from sixteen bytes only sixteen bytes at a time. */
+template <class T> DEVICE void widen(uint32_t (&words)[16], const uint8_t *bytes) {
+    typedef T Narrow __attribute__((vector_size(16 * sizeof(T))));
+    typedef uint16_t Halves __attribute__((vector_size(32)));
+    typedef uint32_t Words __attribute__((vector_size(64)));
+    Narrow narrow;
+    memcpy(&narrow, bytes, sizeof narrow);
+    Words wide = __builtin_convertvector(__builtin_convertvector(narrow, Halves), Words);
+    memcpy(words, &wide, sizeof words);
+}
+
 enum class VectorUnit { BASIC, AVX2, AVX512 };
 /* The best that the CPU has, or the one that MOECHECK_HOST_VECTORS names. Set by device_open. */
 extern VectorUnit vector_unit;

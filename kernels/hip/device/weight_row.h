@@ -24,21 +24,20 @@ class WeightRow {
         float scale = scales ? from_e8m0(scales[scale_offset(weights, 0, column / SLICE)]) : 1;
         const uint8_t *from = codes + code_offset(weights, 0, column);
         prefetch(from + 256);
+        uint32_t pairs[SLICE / 2];
         if (weights.format == CODES_E2M1) {
             uint8_t bytes[SLICE / 2];
             load_run(bytes, from, SLICE / 2);
+            widen<uint8_t>(pairs, bytes);
             UNROLL for (int i = 0; i < SLICE / 2; i++) {
-                uint32_t both = bytes[i];
-                slice.pairs[i] = pack_pair(from_e2m1(both) * scale, from_e2m1(both >> 4) * scale);
+                slice.pairs[i] = pack_pair(from_e2m1(pairs[i]) * scale, from_e2m1(pairs[i] >> 4) * scale);
             }
         } else if (weights.format == CODES_E4M3) {
             uint8_t bytes[SLICE];
-            uint16_t pairs[SLICE / 2];
             load_run(bytes, from, end - column);
-            __builtin_memcpy(pairs, bytes, sizeof pairs);
+            widen<uint16_t>(pairs, bytes);
             UNROLL for (int i = 0; i < SLICE / 2; i++) {
-                uint32_t both = pairs[i];
-                slice.pairs[i] = pack_pair(from_e4m3(both) * scale, from_e4m3(both >> 8) * scale);
+                slice.pairs[i] = pack_pair(from_e4m3(pairs[i]) * scale, from_e4m3(pairs[i] >> 8) * scale);
             }
         } else {
             uint16_t values[SLICE];
