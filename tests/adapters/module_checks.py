@@ -153,7 +153,8 @@ class Replies(unittest.TestCase):
             ),
             (lambda layer: layer.option("tile", "16", "32"), {"tile": 8}, "opt.tile is '8'"),
             (lambda layer: Kernel(None), {"tiel": 8}, "no opt.tiel"),
-            (lambda layer: Kernel(None), {"graph": 1}, "opt.graph needs a GPU"),
+            (lambda layer: Kernel(None), {"graph": 1}, "need a GPU"),
+            (lambda layer: Kernel(None), {"time": "-1"}, "opt.time is '-1'"),
             (lambda layer: __import__("absent_library"), {}, "No module named 'absent_library'"),
         ):
             declined, run = answers(load, load_request(**options), run_request())

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import statistics
+import sys
 from dataclasses import dataclass
 
 import torch
@@ -46,3 +49,19 @@ class Graphs:
         for name, tensor in tensors.items():
             capture.inputs[name].copy_(tensor)
         return capture
+
+
+def log_time(kernel: Kernel, call: Call, runs: int) -> None:
+    """Writes a call's device time to the log. A graph leaves Python out of it, and it has no guards to fill."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        kernel.run(call)
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(runs + 1)]
+    graph.replay()
+    events[0].record()
+    for event in events[1:]:
+        graph.replay()
+        event.record()
+    torch.cuda.synchronize()
+    median = statistics.median(start.elapsed_time(end) for start, end in itertools.pairwise(events))
+    print(f"{len(call.x)} tokens: {median:.3f} ms (median of {runs}); {call.dispatch}", file=sys.stderr)

@@ -54,6 +54,12 @@ class Layer:
             raise Unsupported(f"opt.{key} is '{value}'; this kernel takes {' or '.join((default, *others))}")
         return value
 
+    def number_option(self, key: str, default: int) -> int:
+        value = self.option(key, str(default))
+        if not value.isdecimal():
+            raise Unsupported(f"opt.{key} is '{value}'; this kernel takes a whole number")
+        return int(value)
+
     def local_ids(self, topk_ids: Tensor) -> Tensor:
         """This rank's index for each global expert id, or -1 for an id that adds nothing here."""
         local = topk_ids - self.expert_offset
@@ -82,5 +88,5 @@ class Kernel:
     wants_logits: bool = False
     # Padded or shuffled copies of the weights, which no call may change. The layer's own are always watched.
     constants: Sequence[Tensor | None] = ()
-    # False if `run` waits for the device, so that `opt.graph=1` cannot apply.
+    # False if `run` waits for the device, so that `opt.graph` and `opt.time` cannot apply.
     capturable: bool = True

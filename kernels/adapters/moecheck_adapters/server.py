@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .environment import default_device, describe
-from .graphs import Graphs
+from .graphs import Graphs, log_time
 from .guards import Guards, Overrun, Unchanged
 from .interface import Call, Kernel, Layer, Unsupported
 from .wire import Message, claim_standard_streams, read_message, write_message
@@ -24,13 +24,14 @@ class _LoadedLayer:
         layer = Layer(request.metadata, {name: guards.copy(tensor, name) for name, tensor in request.tensors.items()})
         self._hidden = layer.hidden
         use_graphs = layer.option("graph", "0", "1") == "1"
+        self._timed_runs = layer.number_option("time", 0)
         with guards.intercept():
             self.kernel = load(layer)
         guards.check()
         if layer.unread_options:
             raise Unsupported(f"this kernel has no {' or '.join(sorted(layer.unread_options))}")
-        if use_graphs and not (self.kernel.capturable and layer.device.type == "cuda"):
-            raise Unsupported("opt.graph needs a GPU and a kernel that can be captured")
+        if (use_graphs or self._timed_runs) and not (self.kernel.capturable and layer.device.type == "cuda"):
+            raise Unsupported("opt.graph and opt.time need a GPU and a kernel that can be captured")
         self._graphs = Graphs(self.kernel, guards) if use_graphs else None
         copies = {f"constants[{i}]": tensor for i, tensor in enumerate(self.kernel.constants) if tensor is not None}
         self._weights = Unchanged(layer.tensors | copies)
@@ -59,7 +60,10 @@ class _LoadedLayer:
             got = f"{y.dtype} {list(y.shape)}" if isinstance(y, Tensor) else type(y).__name__
             raise TypeError(f"run returned {got}, not torch.bfloat16 {shape}")
         said = {"recipe": call.recipe, "dispatch": call.dispatch, "activations": call.activations}
-        return Message({"op": "result"} | {key: value for key, value in said.items() if value}, {"y": y.cpu()})
+        reply = Message({"op": "result"} | {key: value for key, value in said.items() if value}, {"y": y.cpu()})
+        if self._timed_runs:
+            log_time(self.kernel, call, self._timed_runs)
+        return reply
 
 
 class Server:

@@ -50,11 +50,11 @@ def padded_sizes(layer: Layer, as_vllm: bool = False) -> tuple[int, int, int]:
 
     vLLM gives an even share for that, although its gpt-oss loader deals out whole blocks of 32.
     """
-    pad = layer.option("pad", "256")
-    if not pad.isdecimal() or int(pad) % 32 or int(pad) == 0:
+    pad = layer.number_option("pad", 256)
+    if pad % 32 or pad == 0:
         raise Unsupported(f"opt.pad is '{pad}'; this kernel takes a multiple of 32")
     told = layer.global_intermediate // layer.tp if as_vllm else layer.intermediate
-    return round_up(layer.hidden, int(pad)), round_up(max(layer.intermediate, told), int(pad)), told
+    return round_up(layer.hidden, pad), round_up(max(layer.intermediate, told), pad), told
 
 
 @dataclass
