@@ -1,7 +1,7 @@
 #include "harness/command.h"
 
 #include "base/names.h"
-#include "base/text.h"
+#include "harness/console.h"
 
 #include <string.h>
 
@@ -53,13 +53,6 @@ static bool asks_for_help(char *const *words) {
     return false;
 }
 
-static void print_error(const Error *error) {
-    fflush(stdout);
-    fputs("moecheck: ", stderr);
-    put_printable(error->message, stderr);
-    fputc('\n', stderr);
-}
-
 static bool check_operands(const Command *command, const Args *args, Error *error) {
     if (args->operand_count < command->min_operands)
         return FAIL(error, "an argument is missing");
@@ -81,12 +74,12 @@ static int run_command(const Command *command, char *const *words, bool help) {
     int status = parsed ? command->run(&args, &error) : STATUS_USAGE;
     args_free(&args);
     if (status != STATUS_OK && error.message[0])
-        print_error(&error);
+        console_note("%s", error.message);
     if (!parsed)
         fprintf(stderr, "Usage: moecheck %s %s\nSee `moecheck %s --help`.\n", command->name, command->usage,
                 command->name);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == STATUS_OK) {
-        fputs("moecheck: cannot write to standard output\n", stderr);
+        console_note("cannot write to standard output");
         status = STATUS_NO_VERDICT;
     }
     return command->exit_status ? command->exit_status(status, words) : status;
@@ -112,7 +105,7 @@ int command_dispatch(char *const *words) {
     int index;
     Error error;
     if (!names_choose(names, "command", words[0], &index, &error)) {
-        print_error(&error);
+        console_note("%s", error.message);
         return STATUS_USAGE;
     }
     return run_command(COMMANDS[index], words + 1, help || asks_for_help(words + 1));

@@ -26,22 +26,27 @@ static bool query(const char *program, const char *flag, RunResult *result, Erro
     return ok;
 }
 
-DeviceState device_probe(Device device) {
+bool device_probe(Device device, Error *description) {
     Arena arena = {0};
     RunResult result = {0};
-    Error ignored;
     const char *program = device_program(&arena, device);
-    DeviceState state = DEVICE_NOT_BUILT;
-    if (program && path_exists(program))
-        state = query(program, "--probe", &result, &ignored) ? DEVICE_USABLE : DEVICE_UNUSABLE;
+    bool built = program && path_exists(program), usable = built && query(program, "--probe", &result, description);
+    const char *found = text_string(&result.output);
+    if (usable)
+        error_format(description, "usable: %.*s", (int)strcspn(found, "\n"), found);
+    else if (built)
+        error_format(description, "not usable: the probe %s", result.summary);
+    else
+        error_format(description, "not built: its compiler was not found when moecheck was built");
     text_free(&result.output);
     arena_free(&arena);
-    return state;
+    return usable;
 }
 
 Device device_best(void) {
+    Error ignored;
     Device device = DEVICE_HIP;
-    while (device < DEVICE_HOST && device_probe(device) != DEVICE_USABLE)
+    while (device < DEVICE_HOST && !device_probe(device, &ignored))
         device++;
     return device;
 }

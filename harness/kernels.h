@@ -7,8 +7,8 @@
 typedef enum { DEVICE_AUTO, DEVICE_HIP, DEVICE_CUDA, DEVICE_HOST } Device;
 extern const char *const DEVICE_NAMES[];
 
-typedef enum { DEVICE_NOT_BUILT, DEVICE_UNUSABLE, DEVICE_USABLE } DeviceState;
-DeviceState device_probe(Device device);
+/* Whether the device is usable. Either way, `description` says what was found. */
+bool device_probe(Device device, Error *description);
 Device device_best(void);
 /* The program that holds the built-in kernels for the device. It need not exist. NULL if memory ran out. */
 const char *device_program(Arena *arena, Device device);

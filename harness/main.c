@@ -1,5 +1,12 @@
+#include "harness/blas.h"
 #include "harness/command.h"
+#include "harness/console.h"
 
 int main(int argc, char **argv) {
+    Error error;
+    if (!blas_prepare(&error)) {
+        console_note("%s", error.message);
+        return STATUS_USAGE;
+    }
     return argc ? command_dispatch(argv + 1) : STATUS_USAGE;
 }

@@ -21,7 +21,7 @@ typedef struct {
     SpecList *rows; /* in the order of select_rows; run_open drops other shards' rows */
     Shard shard;
     const char *folder; /* NULL: a new one under moecheck-runs */
-    bool resume, allow_unsupported;
+    bool resume, allow_unsupported, fuzzing;
     const char *label, *recipe_text; /* may be NULL */
     const Recipe *recipe;
     const char *replay_flags; /* what a replay needs besides subject and case, each after a space */
@@ -32,7 +32,6 @@ typedef struct {
     Workbench *workbench;
     Tally tally;
     KeyIndex tried; /* so that a subject is given each spec once */
-    SpecList drawn; /* by run_fuzz; the workbench may borrow their strings */
     size_t rows_done, rows_for_others;
     bool complete;
     Arena arena;

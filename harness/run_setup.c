@@ -181,7 +181,6 @@ void run_close(Run *run) {
     }
     run_writer_close(run->writer);
     tally_free(&run->tally);
-    spec_list_free(&run->drawn);
     key_index_free(&run->tried);
     arena_free(&run->arena);
 }

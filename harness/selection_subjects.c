@@ -3,6 +3,7 @@
 #include "base/paths.h"
 #include "harness/kernels.h"
 #include "harness/selection.h"
+#include "kernels/faults/fault.h"
 
 #include <string.h>
 
@@ -206,6 +207,8 @@ bool select_subjects_for(const Args *args, const SpecList *cases, SubjectSelecti
     Selector selector = {selection, args, .wrap = args_text(args, "wrap"), .fault = args_text(args, "fault")};
     if (selector.wrap && !*selector.wrap) /* an unset shell variable must not mean "judge this machine" */
         return FAIL(error, "--wrap is empty");
+    if (selector.fault && !fault_parse(&(Fault){0}, selector.fault, error))
+        return FAIL_WITHIN(error, "--fault");
     if (!select_timeouts(args, &selector.timeouts, error))
         return false;
     if ((selection->by_default || args_has(args, "kernel")) && !add_kernels(&selector, cases, error))

@@ -1,0 +1,99 @@
+#include "base/names.h"
+#include "cases/models.h"
+#include "cases/suites.h"
+#include "harness/command.h"
+#include "harness/kernels.h"
+#include "kernels/faults/fault.h"
+#include "kernels/layouts/layout.h"
+#include "kernels/layouts/sorting.h"
+#include "planner/rules.h"
+
+static void show(const char *name, const char *description) {
+    printf("%-26s  ", name);
+    put_printable(description, stdout);
+    putchar('\n');
+}
+
+static bool list_kernels(Arena *arena, Error *error) {
+    KernelList list;
+    if (!kernels_list(&list, arena, error))
+        return false;
+    for (size_t i = 0; i < list.count; i++) {
+        const Kernel *kernel = &list.kernels[i];
+        const char *description =
+            arena_printf(arena, "%s: %s", kernel->adapter ? "adapter" : "built in", kernel->description);
+        if (!description)
+            return FAIL_NO_MEMORY(error);
+        show(kernel->name, description);
+    }
+    return true;
+}
+
+static bool list_devices(Arena *arena, Error *error) {
+    (void)arena;
+    for (Device device = DEVICE_HIP; device <= DEVICE_HOST; device++) {
+        device_probe(device, error);
+        show(DEVICE_NAMES[device], error->message);
+    }
+    return true;
+}
+
+static bool list_suites(Arena *arena, Error *error) {
+    const KeyValue *suites = suites_list(arena, error);
+    for (const KeyValue *suite = suites; suite && suite->key; suite++)
+        show(suite->key, suite->value);
+    return suites != NULL;
+}
+
+static bool list_models(Arena *arena, Error *error) {
+    (void)arena, (void)error;
+    for (const Model *model = MODELS; model->name; model++) {
+        Text description = {0};
+        model_describe(model, &description);
+        show(model->name, text_string(&description));
+        text_free(&description);
+    }
+    return true;
+}
+
+static bool list_layouts(Arena *arena, Error *error) {
+    (void)arena, (void)error;
+    for (Layout layout = 0; layout < LAYOUT_COUNT; layout++)
+        show(layout_name(layout), layout_description(layout));
+    show(SORTING_NAME, SORTING_DESCRIPTION);
+    return true;
+}
+
+static bool list_backends(Arena *arena, Error *error) {
+    (void)arena;
+    return rules_list_backends(show, error);
+}
+
+static bool list_faults(Arena *arena, Error *error) {
+    (void)arena, (void)error;
+    for (const FaultClass *const *kind = FAULT_CLASSES; *kind; kind++)
+        show((*kind)->name, (*kind)->description);
+    return true;
+}
+
+static int list(const Args *args, Error *error) {
+    static const char *const names[] = {"kernels", "devices",  "suites", "models",
+                                        "layouts", "backends", "faults", NULL};
+    static bool (*const listers[])(Arena *, Error *) = {list_kernels, list_devices,  list_suites, list_models,
+                                                        list_layouts, list_backends, list_faults};
+    Arena arena = {0};
+    int index;
+    bool ok = names_choose(names, "list", args->operands[0], &index, error) && listers[index](&arena, error);
+    arena_free(&arena);
+    return ok ? STATUS_OK : STATUS_USAGE;
+}
+
+const Command COMMAND_LIST = {
+    .name = "list",
+    .summary = "Show the names that other commands accept",
+    .usage = "kernels|devices|suites|models|layouts|backends|faults",
+    .example = "moecheck list kernels",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = list,
+};
