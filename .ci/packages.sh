@@ -1,0 +1,27 @@
+# shellcheck shell=bash disable=SC2034 # the lists are used by ./dev and .ci/run
+# What moecheck needs, by Debian's names, and a way to install it.
+BUILD_PACKAGES=(build-essential cmake ninja-build libopenblas-dev libcsv-dev libjansson-dev librandom123-dev)
+TEST_PACKAGES=(check pkg-config git python3)
+LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck python3-venv)
+PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0)
+# Without these some tests are skipped: the AMD build, the fuzzers and the browser.
+OPTIONAL_TEST_PACKAGES=(clang-22 clang-tools-22 lld-22 llvm-22 libamdhip64-dev chromium chromium-driver python3-selenium)
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+# install_packages NAME...: where it cannot, it says so and goes on, since they may have been installed another way.
+install_packages() {
+    command -v apt-get >/dev/null || return 0
+    local package missing=() as_root=()
+    for package; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq >&2 || true # one unreachable source need not stop the rest
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+        -o DPkg::Lock::Timeout=120 "${missing[@]}" >&2 || echo "Could not install ${missing[*]}; trying without" >&2
+}
