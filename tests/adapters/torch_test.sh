@@ -1,0 +1,22 @@
+#!/bin/bash
+# The PyTorch adapter passes on the CPU in every format, and fails when held to a recipe that is not its own.
+# shellcheck source=tests/adapters/python.sh
+. "$MOECHECK_SOURCE/tests/adapters/python.sh"
+
+small=hidden=288,intermediate=160,experts=4,top_k=3,tokens=7,repeats=1
+oss=alpha=1.702,limit=7,beta=1,bias=1
+cases=(
+    "$small,$oss,activations=bf16|fp8_static|mxfp8|mxfp4"
+    "$small,weights=mxfp8,activations=mxfp8,tp=2,ep=2,rank=3,routing=masked"
+    "$small,weights=fp8_block,activations=fp8_block,routing=repeated"
+    "$small,weights=fp8_channel,activations=fp8_token,glu=geglu,weight_at=glu,bias=1"
+    "$small,weights=fp8_tensor,activations=fp8_tensor,nan_rows=1,ep=2,weight_at=output|input"
+    "$small,weights=bf16,activations=auto,shared=1"
+)
+expect 0 moecheck run --kernel torch "${cases[@]/#/--case=}" --out all
+same "$(column all/results.csv verdict | grep -vx inconclusive | sort -u)" pass
+same "$(column all/results.csv arch | sort -u)" host
+contains all/env.csv torch
+
+expect 1 moecheck run --kernel torch --case "$small,activations=mxfp4,data=normal" --recipe x_rule=floor --out other
+same "$(column other/results.csv cause)" mismatch
