@@ -10,7 +10,7 @@
 enum { MOST_FAILURES_SHOWN = 20, MOST_DOUBTS_SHOWN = 5, TABLE_COLUMNS = 8 };
 
 static const char *percent(Arena *arena, double value) {
-    return isnan(value) ? "-" : arena_printf(arena, "%.3g%%", 100 * value);
+    return isnan(value) ? "-" : arena_printf(arena, "%.3f%%", 100 * value);
 }
 
 /* False if the subject has no row. */

@@ -103,6 +103,7 @@ static int conclude(Request *request, const Run *run, Error *error) {
     }
     if (status == STATUS_USAGE)
         return status;
+    *error = (Error){""}; /* a step that succeeded may have left a message about something that it tried */
     if (run->complete && tally_count(&run->tally, FINDING_MISSED))
         status = STATUS_FAILED;
     if (status == STATUS_OK && run_doubt(run))

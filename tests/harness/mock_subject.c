@@ -1,0 +1,104 @@
+/* mock-subject COMMAND: passes requests on to a real subject, but misbehaves in the way that a case's opt.mock names.
+ * MOCK_NAME and MOCK_VERSION go into its hello. */
+#include "base/files.h"
+#include "harness/subject.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char mischief[64];
+
+static bool read_input(void *context, void *bytes, size_t count, Error *error) {
+    (void)context;
+    return fread(bytes, 1, count, stdin) == count || FAIL(error, "end of input");
+}
+
+static bool write_output(void *context, const void *bytes, size_t count, Error *error) {
+    (void)context;
+    return (fwrite(bytes, 1, count, stdout) == count && fflush(stdout) == 0) || FAIL(error, "end of output");
+}
+
+static bool is(const char *name) {
+    return strcmp(mischief, name) == 0;
+}
+
+static void refuse(Message *reply, const char *op, const char *text) {
+    message_set(reply, "op", "%s", op);
+    message_set(reply, "message", "%s", text);
+}
+
+/* Leaves its own number and a child's in the file `pids`, and hangs unless the file `released` exists. */
+static void hang(void) {
+    if (path_exists("released"))
+        return;
+    pid_t child = fork();
+    char pids[64];
+    Error error;
+    if (child)
+        file_write("pids", pids, (size_t)snprintf(pids, sizeof pids, "%d %d\n", (int)getpid(), (int)child), &error);
+    sleep(600);
+    _exit(1);
+}
+
+static void spoil_result(Message *reply) {
+    Tensor *y = &reply->tensors[0];
+    if (is("crash"))
+        raise(SIGKILL);
+    else if (is("hang"))
+        hang();
+    else if (is("garbage"))
+        puts("[aiter] import [module_moe_ck2stages] under /opt/aiter");
+    else if (is("wrong-shape"))
+        y->shape[0]--;
+    else if (is("wrong-value"))
+        ((uint16_t *)y->data)[3] = 0x4700;
+    else if (is("escapes"))
+        refuse(reply, "error", "\033]0;title\007\033[2J=1+1\nsecond line");
+    else if (is("vague"))
+        message_set(reply, "recipe", "bits=8");
+    for (int i = 0; is("flood") && i < 100000; i++)
+        fprintf(stderr, "\033[31m%100d\n", i);
+}
+
+static bool answer(Subject *real, Error *error) {
+    Message request = {0};
+    Reply reply = {0};
+    bool ok = message_read(&request, &(ByteSource){read_input, NULL}, SIZE_MAX, error);
+    if (ok && strcmp(message_get(&request, "op"), "load") == 0) {
+        const char *asked = message_get(&request, "opt.mock");
+        snprintf(mischief, sizeof mischief, "%s", asked ? asked : "");
+        subject_exchange(real, &request, "ready", 0, &reply);
+        if (is("reshape"))
+            refuse(&reply.message, "error",
+                   "RuntimeError: shape '[-1, 90, 2, 16]' is invalid for input of size 8294400");
+        else if (is("decline"))
+            refuse(&reply.message, "unsupported", "not today");
+    } else if (ok) {
+        subject_exchange(real, &request, "result", SIZE_MAX, &reply);
+        spoil_result(&reply.message);
+    }
+    ok = ok && message_write(&reply.message, &(ByteSink){write_output, NULL}, error);
+    message_free(&reply.message);
+    message_free(&request);
+    return ok;
+}
+
+int main(int argc, char **argv) {
+    Error error;
+    Subject *real = argc == 2 ? subject_create(&(SubjectOptions){argv[1], NULL, 600, 600}, &error) : NULL;
+    const char *name = getenv("MOCK_NAME"), *version = getenv("MOCK_VERSION");
+    Message hello = {0};
+    message_set(&hello, "op", "hello");
+    message_set(&hello, "name", "%s", name ? name : "mock");
+    message_set(&hello, "arch", "test");
+    message_set(&hello, "env.version", "%s", version ? version : "1");
+    puts("warming up\nMOECHECK/1");
+    bool going = real && message_write(&hello, &(ByteSink){write_output, NULL}, &error);
+    while (going)
+        going = answer(real, &error);
+    message_free(&hello);
+    subject_destroy(real);
+    return 0;
+}
