@@ -2,6 +2,7 @@
 
 #include "base/numeric.h"
 
+#include "cases/checkpoint.h"
 #include "cases/routing.h"
 
 #include <omp.h>
@@ -13,7 +14,15 @@ enum { BF16_NAN = 0x7FC0, POOL_SPARE_TOKENS = 9 };
 #define SOFTMAX_ERROR 0x1p-19
 
 static bool open_checkpoint(Workload *workload, Error *error) {
-    return FAIL(error, "%s: checkpoints cannot be read yet", workload->spec.checkpoint);
+    workload->checkpoint = checkpoint_open(workload->spec.checkpoint, workload->spec.layer, error);
+    if (!workload->checkpoint)
+        return false;
+    Layer stored;
+    checkpoint_layer(workload->checkpoint, &stored);
+    workload->layer.source = stored.source;
+    workload->layer.x_scale = stored.x_scale;
+    workload->layer.mid_scale = stored.mid_scale;
+    return true;
 }
 
 bool workload_open(Workload *workload, const Spec *spec, Error *error) {
@@ -34,6 +43,7 @@ bool workload_open(Workload *workload, const Spec *spec, Error *error) {
 
 void workload_close(Workload *workload) {
 
+    checkpoint_close(workload->checkpoint);
     arena_free(&workload->arena);
     *workload = (Workload){0};
 }

@@ -188,26 +188,42 @@ static bool test_drift(const Scored *scored, Judgement *judgement, Error *error)
     return true;
 }
 
-bool judge_with_recipe(const Call *call, const Recipe *recipe, const uint16_t *y, bool tests_drift,
-                       Judgement *judgement, Arena *arena, Error *error) {
+static bool judge_view(const Call *call, EnvelopeView view, const uint16_t *y, bool tests_drift, Judgement *judgement,
+                       Arena *arena, Error *error) {
     int tokens = call->batch->tokens;
     Arena scratch = {0};
-    Scored scored = {.call = call, .y = y, .scores = ARENA_NEW(&scratch, TokenScore, tokens)};
-    *judgement = (Judgement){.recipe = *recipe, .outside_by_token = ARENA_NEW(arena, int, tokens)};
-    bool ok = ((scored.scores && judgement->outside_by_token) || FAIL_NO_MEMORY(error)) &&
-              reference_for_call(call, recipe, &scored.view, &scratch, error);
+    Scored scored = {.call = call, .y = y, .view = view, .scores = ARENA_NEW(&scratch, TokenScore, tokens)};
+    judgement->outside_by_token = ARENA_NEW(arena, int, tokens);
+    bool ok = (scored.scores && judgement->outside_by_token) || FAIL_NO_MEMORY(error);
     if (ok) {
 #pragma omp parallel for if (tokens > 64)
         for (int token = 0; token < tokens; token++)
-            if (scored.view.rows[token] >= 0)
-                scored.scores[token] =
-                    score_token(token_envelope(&scored, token), recipe, y + (size_t)token * call->layer->hidden);
+            if (view.rows[token] >= 0)
+                scored.scores[token] = score_token(token_envelope(&scored, token), &judgement->recipe,
+                                                   y + (size_t)token * call->layer->hidden);
         add_up(&scored, judgement);
         if (judgement->outside)
             locate_errors(&scored, judgement);
         else if (tests_drift)
             ok = test_drift(&scored, judgement, error);
     }
+    arena_free(&scratch);
+    return ok;
+}
+
+bool judge_against(const Call *call, EnvelopeView view, const Recipe *recipe, const uint16_t *y, Judgement *judgement,
+                   Arena *arena, Error *error) {
+    *judgement = (Judgement){.recipe = *recipe};
+    return judge_view(call, view, y, false, judgement, arena, error);
+}
+
+bool judge_with_recipe(const Call *call, const Recipe *recipe, const uint16_t *y, bool tests_drift,
+                       Judgement *judgement, Arena *arena, Error *error) {
+    Arena scratch = {0};
+    EnvelopeView view;
+    *judgement = (Judgement){.recipe = *recipe};
+    bool ok = reference_for_call(call, recipe, &view, &scratch, error) &&
+              judge_view(call, view, y, tests_drift, judgement, arena, error);
     arena_free(&scratch);
     return ok;
 }

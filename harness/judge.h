@@ -34,3 +34,6 @@ typedef struct {
 /* `y` is bf16 [tokens][hidden]. The recipe has no `any` before GEMM 2; recipe_search.h deals with those. */
 bool judge_with_recipe(const Call *call, const Recipe *recipe, const uint16_t *y, bool tests_drift,
                        Judgement *judgement, Arena *arena, Error *error);
+/* Against an envelope that the caller made, and with no test for drift. */
+bool judge_against(const Call *call, EnvelopeView view, const Recipe *recipe, const uint16_t *y, Judgement *judgement,
+                   Arena *arena, Error *error);

@@ -46,6 +46,7 @@ bool recipes_fit(const Layer *layer, Selection selection, const uint16_t *y, con
         fits[recipe].outside += score.outside;
         if (score.deviation.signal > 0) {
             fits[recipe].distance += score.deviation.error / score.deviation.signal;
+            fits[recipe].log_distance += log(score.deviation.error / score.deviation.signal + 1e-10);
             fits[recipe].leeway += envelope.noise[row].straddle_variance / score.deviation.signal;
         }
     }

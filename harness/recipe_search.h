@@ -13,8 +13,9 @@ int recipe_candidates(const Layer *layer, const Recipe *declared, Recipe *candid
 /* How well one recipe explains some tokens. */
 typedef struct {
     int64_t outside;
-    double distance; /* D = Σ ‖d‖² / ‖ŷ‖² over the tokens */
-    double leeway;   /* Σ S / ‖ŷ‖²: how much of that straddling codes could account for */
+    double distance;     /* D = Σ ‖d‖² / ‖ŷ‖² over the tokens */
+    double leeway;       /* Σ S / ‖ŷ‖²: how much of that straddling codes could account for */
+    double log_distance; /* Σ log of each token's share of D, which no single token dominates */
 } Fit;
 /* Adds to fits[recipe_count]. `y` is the whole batch's output. */
 bool recipes_fit(const Layer *layer, Selection selection, const uint16_t *y, const Recipe *recipes, int recipe_count,

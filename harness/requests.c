@@ -104,6 +104,14 @@ static void set_number(Message *message, const char *key, double value) {
     text_free(&text);
 }
 
+static void set_options(Message *message, const Spec *spec) {
+    for (int i = 0; i < spec->option_count; i++) {
+        const char *key = arena_printf(&message->arena, "opt.%s", spec->options[i].key);
+        if (key)
+            message_set(message, key, "%s", spec->options[i].value);
+    }
+}
+
 void request_load(Message *message, const Layer *layer, const Spec *spec) {
     const struct {
         const char *key;
@@ -129,11 +137,7 @@ void request_load(Message *message, const Layer *layer, const Spec *spec) {
     message_set(message, "activations", "%s", ACTIVATION_FORMAT_NAMES[layer->activations]);
     message_set(message, "glu", "%s", GLU_NAMES[layer->glu]);
     message_set(message, "weight_at", "%s", WEIGHT_AT_NAMES[layer->weight_at]);
-    for (int i = 0; i < spec->option_count; i++) {
-        const char *key = arena_printf(&message->arena, "opt.%s", spec->options[i].key);
-        if (key)
-            message_set(message, key, "%s", spec->options[i].value);
-    }
+    set_options(message, spec);
     add_gemm(message, layer, MATRIX_GATE, MATRIX_UP, (const char *[]){"w1", "w1_scale", "b1"});
     add_gemm(message, layer, MATRIX_DOWN, MATRIX_DOWN, (const char *[]){"w2", "w2_scale", "b2"});
     if (layer->activations == ACTIVATIONS_FP8_STATIC) {
@@ -153,4 +157,12 @@ void request_run(Message *message, const Layer *layer, const Batch *batch, const
     message_add(message, (Tensor){"topk_weights", DTYPE_F32, 2, {tokens, top_k}, weights, NULL});
     if (logits)
         message_add(message, (Tensor){"logits", DTYPE_F32, 2, {tokens, (size_t)layer->global_experts}, logits, NULL});
+}
+
+void request_reduce(Message *message, const Spec *spec, int tokens, const uint16_t *parts) {
+    size_t ranks = (size_t)spec->tp * spec->ep;
+    message_set(message, "op", "reduce");
+    message_set(message, "codec", "%s", REDUCE_NAMES[spec->reduce]);
+    set_options(message, spec);
+    message_add(message, (Tensor){"parts", DTYPE_BF16, 3, {ranks, (size_t)tokens, (size_t)spec->hidden}, parts, NULL});
 }

@@ -22,8 +22,10 @@ static void forget_layer(Workbench *workbench) {
 }
 
 void workbench_destroy(Workbench *workbench) {
-    if (workbench)
+    if (workbench) {
         forget_layer(workbench);
+        arena_free(&workbench->partials_arena);
+    }
     free(workbench);
 }
 

@@ -22,6 +22,8 @@ struct Workbench {
     ReferenceCache cache;
     Loading loadings[REMEMBERED_LOADINGS];
     unsigned next_loading;
+    struct Partials *partials; /* the last all-reduce's inputs, in the arena below; they outlast each rank's layer */
+    Arena partials_arena;
 };
 
 /* Makes `spec` the workload's, keeping what is known if the layer stays the same. */

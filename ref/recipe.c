@@ -130,6 +130,20 @@ static Precision default_gate(const Recipe *recipe) {
     return recipe->glu == PRECISION_ANY ? PRECISION_ANY : PRECISION_F32;
 }
 
+static bool apply_items(Recipe *recipe, const char *text, bool *given, Error *error) {
+    char *copy = strdup(text), *rest = copy;
+    bool ok = copy || FAIL_NO_MEMORY(error);
+    while (ok && rest)
+        ok = parse_item(strsep(&rest, ","), recipe, given, error);
+    free(copy);
+    return ok || FAIL_WITHIN(error, "recipe");
+}
+
+bool recipe_amend(Recipe *recipe, const char *text, Error *error) {
+    bool given[COUNT_OF(KEYS)] = {false};
+    return apply_items(recipe, text, given, error);
+}
+
 bool recipe_parse(Recipe *recipe, const char *text, Error *error) {
     enum { GATE_KEY = 1 };
     *recipe = recipe_unknown();
@@ -139,14 +153,18 @@ bool recipe_parse(Recipe *recipe, const char *text, Error *error) {
     }
     if (recipe->exact || names_equal(text, "any"))
         return true;
-    char *copy = strdup(text), *rest = copy;
-    bool given[COUNT_OF(KEYS)] = {false}, ok = copy || FAIL_NO_MEMORY(error);
-    while (ok && rest)
-        ok = parse_item(strsep(&rest, ","), recipe, given, error);
-    free(copy);
+    bool given[COUNT_OF(KEYS)] = {false}, ok = apply_items(recipe, text, given, error);
     if (!given[GATE_KEY])
         recipe->gate = default_gate(recipe);
-    return ok || FAIL_WITHIN(error, "recipe");
+    return ok;
+}
+
+Recipe recipe_covering(const Recipe *a, const Recipe *b) {
+    Recipe unknown = recipe_unknown(), both = a->bits <= b->bits ? *a : *b;
+    for (const Key *key = KEYS; key < KEYS + COUNT_OF(KEYS); key++)
+        if (key->choices && names_find(key->choices, "any") >= 0 && key_get(key, a) != key_get(key, b))
+            key_set(key, &both, key_get(key, &unknown));
+    return both;
 }
 
 void recipe_format(const Recipe *recipe, Text *text) {

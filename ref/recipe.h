@@ -42,6 +42,10 @@ typedef struct {
 /* The empty recipe: every key is `any` or has its default. */
 Recipe recipe_unknown(void);
 bool recipe_parse(Recipe *recipe, const char *text, Error *error);
+/* Sets the keys that `text` gives, and leaves the rest. */
+bool recipe_amend(Recipe *recipe, const char *text, Error *error);
+/* `any` where the two differ and the key allows it; otherwise the one with fewer bits. */
+Recipe recipe_covering(const Recipe *a, const Recipe *b);
 /* Canonical. Leaves out keys that are `any` or have their default; "any" if nothing is left. */
 void recipe_format(const Recipe *recipe, Text *text);
 bool recipe_equal(const Recipe *a, const Recipe *b);

@@ -23,11 +23,18 @@ Envelope envelope_rows(const Envelope *envelope, int first, int tokens) {
                       envelope->noise + first};
 }
 
+static double round_output(double value, const Recipe *recipe) {
+    return round_bf16(recipe->output == OUTPUT_TRUNCATE ? truncate_bf16(value) : value);
+}
+
 void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y) {
-    for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++) {
-        double value = envelope->y[i];
-        y[i] = bf16_from_double(recipe->output == OUTPUT_TRUNCATE ? truncate_bf16(value) : value);
-    }
+    for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
+        y[i] = bf16_from_double(round_output(envelope->y[i], recipe));
+}
+
+void envelope_round(Envelope *envelope, const Recipe *recipe) {
+    for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
+        envelope->y[i] = round_output(envelope->y[i], recipe);
 }
 
 /* GEMM 2's results for one chunk of rows, in the order of the pass's routes. */

@@ -23,6 +23,8 @@ bool envelope_allocate(Envelope *envelope, int tokens, int hidden, Arena *arena,
 Envelope envelope_rows(const Envelope *envelope, int first, int tokens);
 /* What a kernel with this recipe and no other error returns: bf16 [tokens][hidden]. */
 void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y);
+/* Replaces y with those same values. */
+void envelope_round(Envelope *envelope, const Recipe *recipe);
 
 /* Fills an allocated envelope. Keys before GEMM 2 that are `any` are read as by recipe_plain. */
 bool reference_evaluate(const Layer *layer, const Batch *batch, const Recipe *recipe, Envelope *envelope, Error *error);
