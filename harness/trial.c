@@ -6,6 +6,7 @@
 #include "harness/diagnosis.h"
 #include "harness/recipe_search.h"
 
+#include "harness/reduce_trial.h"
 #include "harness/requests.h"
 #include "harness/tally.h"
 #include "harness/workbench.h"
@@ -292,8 +293,6 @@ static bool conclude(Session *session, Error *error) {
 
 bool trial_run(Workbench *workbench, Subject *subject, const Spec *spec, const TrialOptions *options, Trial *trial,
                Error *error) {
-    if (spec->reduce != REDUCE_NONE && !*spec->unsupported)
-        return FAIL(error, "the all-reduce cannot be judged yet");
     *trial = (Trial){0};
     Session session = {.workbench = workbench,
                        .subject = subject,
@@ -312,7 +311,10 @@ bool trial_run(Workbench *workbench, Subject *subject, const Spec *spec, const T
     trial->row.label = options->label ? options->label : "";
     if (*spec->unsupported)
         accept_reply(&session, REPLY_UNSUPPORTED, CAUSE_NONE, spec->unsupported);
-    bool ok = (session.stopped || make_calls(&session, error)) && conclude(&session, error);
+    bool ok = session.stopped || (spec->reduce == REDUCE_NONE ? make_calls(&session, error)
+                                                              : reduce_trial_run(workbench, subject, spec, options,
+                                                                                 trial, &session.tally, error));
+    ok = ok && conclude(&session, error);
     trial->row.seconds = seconds_now() - start;
     return ok;
 }

@@ -1,6 +1,8 @@
 #include "ref/allreduce_bounds.h"
 
-#include <math.h>
+#include "ref/rounding.h"
+
+#include <float.h>
 
 static const double FP16_MAX = 65504, FP16_LEAST_NORMAL = 0x1p-14, NOISE_MARGIN = 0.1;
 
@@ -14,13 +16,12 @@ typedef struct {
 static double largest_magnitude(const double values[REDUCE_BLOCK]) {
     double largest = 0;
     for (int i = 0; i < REDUCE_BLOCK; i++)
-        largest = fmax(largest, fabs(values[i]));
+        largest = greater(largest, fabs(values[i]));
     return largest;
 }
 
-static double ulp(double value, int mantissa_bits, int least_exponent) {
-    int exponent = value != 0 ? ilogb(value) : least_exponent;
-    return ldexp(1, (exponent > least_exponent ? exponent : least_exponent) - mantissa_bits);
+static double ulp(double value, int mantissa_bits, double least_normal) {
+    return greater(least_normal, binade(value)) / (1 << mantissa_bits);
 }
 
 static int working_mantissa_bits(const Recipe *recipe) {
@@ -32,7 +33,7 @@ static double quantisation_step(Codec codec, double value, double largest) {
     if (codec == CODEC_FP || largest == 0)
         return 0;
     double scale = largest / codec_range(codec);
-    return codec == CODEC_FP8 ? scale * ulp(value / scale, 3, -6) : scale;
+    return codec == CODEC_FP8 ? scale * ulp(value / scale, 3, 0x1p-6) : scale;
 }
 
 /* Adds one encoding of values whose magnitudes are at most `most`, and usually about `usual`. */
@@ -54,8 +55,8 @@ static void add_encoding(BlockModel *model, Codec codec, const Recipe *recipe, c
 /* Adds one rounding of the sum. `underflow` is the error of a subnormal. */
 static void add_rounding(BlockModel *model, int mantissa_bits, double ulps, double underflow) {
     for (int i = 0; i < REDUCE_BLOCK; i++) {
-        double step = ulp(model->sum[i], mantissa_bits, -126);
-        model->bound[i] += ulps * ulp(fabs(model->sum[i]) + model->bound[i], mantissa_bits, -126) + underflow;
+        double step = ulp(model->sum[i], mantissa_bits, FLT_MIN);
+        model->bound[i] += ulps * ulp(fabs(model->sum[i]) + model->bound[i], mantissa_bits, FLT_MIN) + underflow;
         model->variance[i] += (step * step + 4 * underflow * underflow) / 12;
     }
 }
@@ -84,7 +85,6 @@ static void model_block(BlockModel *model, const AllReduce *reduce, const Recipe
 
 typedef struct {
     ReduceFindings findings;
-    double signal, error, cross, bound;          /* Σ sum², Σ d², Σ d·sum and Σ bound, over finite outputs */
     double noise, reference_noise, weight_power; /* in units of each block's variance */
     size_t noise_blocks;
     size_t safe_blocks, outside_in_safe_blocks, outside_unlike_fp16;
@@ -105,32 +105,25 @@ static void add_noise(Totals *totals, const BlockModel *model, const double y[RE
     totals->noise_blocks++;
 }
 
+static float lowest(const BlockModel *model, int i) {
+    return (float)(model->sum[i] - model->bound[i]);
+}
+
+static float highest(const BlockModel *model, int i) {
+    return (float)(model->sum[i] + model->bound[i]);
+}
+
 static bool is_outside(const BlockModel *model, const double y[REDUCE_BLOCK], int i) {
-    return !(fabs(y[i] - model->sum[i]) <= model->bound[i]);
+    return !(isfinite(y[i]) && y[i] >= lowest(model, i) && y[i] <= highest(model, i));
 }
 
-static void add_errors(Totals *totals, const BlockModel *model, const double y[REDUCE_BLOCK]) {
-    ReduceFindings *findings = &totals->findings;
-    for (int i = 0; i < REDUCE_BLOCK; i++) {
-        double error = y[i] - model->sum[i];
-        findings->outside += is_outside(model, y, i);
-        if (!isfinite(y[i])) {
-            findings->not_finite++;
-            continue;
-        }
-        findings->max_error = fmax(findings->max_error, fabs(error));
-        totals->signal += model->sum[i] * model->sum[i];
-        totals->error += error * error;
-        totals->cross += error * model->sum[i];
-    }
-}
-
-/* Notes whether the block's errors, if it has any, are those of fp16's range. */
-static void add_range_evidence(Totals *totals, const AllReduce *reduce, size_t block, const BlockModel *model,
-                               const double y[REDUCE_BLOCK]) {
+/* Counts the block's errors, and notes whether they are those of fp16's range. */
+static void add_errors(Totals *totals, const AllReduce *reduce, size_t block, const BlockModel *model,
+                       const double y[REDUCE_BLOCK]) {
     int outside = 0;
     for (int i = 0; i < REDUCE_BLOCK; i++)
         outside += is_outside(model, y, i);
+    totals->findings.outside += (size_t)outside;
     bool may_overflow = model->largest + largest_magnitude(model->bound) > FP16_MAX;
     if (!may_overflow && !model->quiet) {
         totals->safe_blocks += model->largest > 0;
@@ -148,8 +141,7 @@ static void add_range_evidence(Totals *totals, const AllReduce *reduce, size_t b
 static void add_block(Totals *totals, const AllReduce *reduce, const Recipe *recipe, size_t block,
                       const BlockModel *model, const double y[REDUCE_BLOCK]) {
     ReduceFindings *findings = &totals->findings;
-    add_errors(totals, model, y);
-    add_range_evidence(totals, reduce, block, model, y);
+    add_errors(totals, reduce, block, model, y);
     if (model->largest == 0)
         return;
     findings->blocks++;
@@ -179,12 +171,6 @@ static void conclude_noise(const Totals *totals, Codec codec, ReduceFindings *fi
 
 static ReduceFindings conclude(const Totals *totals, const AllReduce *reduce) {
     ReduceFindings findings = totals->findings;
-    double finite = (double)(reduce->count - findings.not_finite);
-    double rms = totals->signal > 0 ? sqrt(totals->signal / finite) : NAN;
-    findings.rms_error = sqrt(totals->error / finite) / rms;
-    findings.max_error /= rms;
-    findings.envelope = totals->bound / (double)reduce->count / rms;
-    findings.gain = totals->cross / finite / (rms * rms);
     conclude_noise(totals, reduce->codec, &findings);
     /* Either the blocks within range show that the kernel is otherwise right, or the errors are fp16's very own. */
     bool spares_safe_blocks = totals->safe_blocks >= 16 && 4 * totals->safe_blocks >= findings.blocks;
@@ -193,8 +179,7 @@ static ReduceFindings conclude(const Totals *totals, const AllReduce *reduce) {
     return findings;
 }
 
-ReduceFindings allreduce_judge(const AllReduce *reduce, const Recipe *recipe, const uint16_t *y, double *sum,
-                               double *bound) {
+ReduceFindings allreduce_judge(const AllReduce *reduce, const Recipe *recipe, const uint16_t *y, Envelope *envelope) {
     Totals totals = {0};
     for (size_t block = 0; block < allreduce_block_count(reduce); block++) {
         BlockModel model;
@@ -203,9 +188,10 @@ ReduceFindings allreduce_judge(const AllReduce *reduce, const Recipe *recipe, co
         allreduce_read_block(reduce, y, block, values);
         add_block(&totals, reduce, recipe, block, &model, values);
         for (int i = 0; i < REDUCE_BLOCK && allreduce_position(block, i) < reduce->count; i++) {
-            sum[allreduce_position(block, i)] = model.sum[i];
-            bound[allreduce_position(block, i)] = model.bound[i];
-            totals.bound += model.bound[i];
+            size_t position = allreduce_position(block, i);
+            envelope->y[position] = model.sum[i];
+            envelope->lo[position] = lowest(&model, i);
+            envelope->hi[position] = highest(&model, i);
         }
     }
     return conclude(&totals, reduce);

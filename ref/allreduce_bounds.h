@@ -10,12 +10,10 @@
 #pragma once
 
 #include "ref/allreduce.h"
-#include "ref/recipe.h"
+#include "ref/reference.h"
 
 typedef struct {
-    size_t outside, not_finite;
-    /* Each over the RMS of the exact sum: the RMS and largest error, and the mean bound. Then the slope, less 1. */
-    double rms_error, max_error, envelope, gain;
+    size_t outside; /* elements, those that are not finite included */
     /* The RMS error over the codec's own, and the range that it should lie in. Every block weighs the same. */
     double noise, least_noise, most_noise;
 
@@ -27,6 +25,6 @@ typedef struct {
     bool range_fault;
 } ReduceFindings;
 
-/* The parts are finite. `y` is bf16 [count]. Also fills the exact `sum` and each element's `bound`, both [count]. */
-ReduceFindings allreduce_judge(const AllReduce *reduce, const Recipe *recipe, const uint16_t *y, double *sum,
-                               double *bound);
+/* The parts are finite. `y` is bf16 [count]. Also fills an allocated envelope of as many elements with the exact sum
+ * and the first bound. */
+ReduceFindings allreduce_judge(const AllReduce *reduce, const Recipe *recipe, const uint16_t *y, Envelope *envelope);

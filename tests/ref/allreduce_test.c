@@ -10,7 +10,8 @@ enum { MOST = 4096, MOST_RANKS = 8 };
 typedef enum { GAUSSIAN, HEAVY_TAILS, SMALL_INTEGERS, SAME_ON_ALL_RANKS, CANCELLING, MIXED_LOUDNESS, KINDS } Kind;
 
 static uint16_t parts[MOST_RANKS * MOST], y[MOST];
-static double sum[MOST], bound[MOST];
+static double sum[MOST];
+static float lo[MOST], hi[MOST];
 static unsigned seed = 1;
 
 static double uniform(void) {
@@ -52,7 +53,7 @@ static Recipe declared(Codec codec, Working working) {
 }
 
 static ReduceFindings judge(const AllReduce *reduce, Recipe recipe) {
-    return allreduce_judge(reduce, &recipe, y, sum, bound);
+    return allreduce_judge(reduce, &recipe, y, &(Envelope){.y = sum, .lo = lo, .hi = hi});
 }
 
 static bool fails(ReduceFindings findings) {
