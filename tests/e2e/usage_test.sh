@@ -7,11 +7,12 @@ expect 0 moecheck --version
 printed "moecheck $(sed -n 's/^project(moecheck VERSION \([0-9.]*\).*/\1/p' "$MOECHECK_SOURCE/CMakeLists.txt")"
 expect 2 moecheck
 
-# Every command has an example.
+# Every command has an example, and a line in the reference.
 for source in "$MOECHECK_SOURCE"/harness/commands/*.c; do
     command=$(basename "$source" .c)
     expect 0 moecheck "$command" --help
     sed -n '/^Example:/,$p' output.txt | grep -q "moecheck $command" || fail "$command has no example"
+    contains "$MOECHECK_SOURCE/docs/reference.md" "| \`moecheck $command"
 done
 
 for list in kernels devices suites models layouts backends faults; do
