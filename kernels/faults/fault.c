@@ -72,9 +72,23 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_NAN] = {"nan", NULL, NULL, 0, 1, 1},
 };
 
+int fault_setting_count(const FaultClass *kind) {
+    int count = 0;
+    while (count < FAULT_MAX_SETTINGS && kind->settings[count].knob)
+        count++;
+    return count;
+}
+
+int fault_combinations(const FaultClass *kind) {
+    int combinations = 1;
+    for (int i = 0; i < fault_setting_count(kind); i++)
+        combinations *= kind->settings[i].count;
+    return combinations;
+}
+
 Fault fault_default(const FaultClass *kind) {
     Fault fault = {.kind = kind, .max_tokens = INT_MAX};
-    for (int i = 0; i < FAULT_MAX_SETTINGS && kind->settings[i].knob; i++)
+    for (int i = 0; i < fault_setting_count(kind); i++)
         fault.knobs[kind->settings[i].knob] = kind->settings[i].values[0];
     return fault;
 }
@@ -150,7 +164,7 @@ static void append_value(const Fault *fault, Knob knob, Text *text) {
 
 void fault_format(const Fault *fault, Text *text) {
     text_printf(text, "%s", fault->kind->name);
-    for (int i = 0; i < FAULT_MAX_SETTINGS && fault->kind->settings[i].knob; i++) {
+    for (int i = 0; i < fault_setting_count(fault->kind); i++) {
         const Setting *setting = &fault->kind->settings[i];
         if (fault->knobs[setting->knob] == setting->values[0])
             continue;

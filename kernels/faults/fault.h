@@ -47,7 +47,7 @@ typedef enum { TILING_PLAIN, TILING_CDNA4, TILING_N32K4, TILING_N32K8, TILING_N1
 typedef enum { SCALED_ALL, SCALED_ROUTED, SCALED_SHARED, SCALED_OUTPUT } Scaled;
 
 /* A class's use of a knob. The first value is the default, and diagnosis tries them all, unless it is `fitted` to the
- * output. */
+ * output; those come last. */
 typedef struct {
     Knob knob;
     const double *values;
@@ -112,6 +112,10 @@ struct Fault {
 
 enum { FAULT_CLASS_COUNT = 36 };
 extern const FaultClass *const FAULT_CLASSES[FAULT_CLASS_COUNT + 1]; /* ends with NULL */
+
+int fault_setting_count(const FaultClass *kind);
+/* How many ways there are to choose among its settings' values. */
+int fault_combinations(const FaultClass *kind);
 
 /* With default parameters, and active in every call. */
 Fault fault_default(const FaultClass *kind);
