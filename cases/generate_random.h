@@ -14,7 +14,8 @@ typedef enum {
     STREAM_LAYER,
     STREAM_TOKEN,
     STREAM_TOKEN_BLOCK,
-    STREAM_ROUTE
+    STREAM_ROUTE,
+    STREAM_FUZZ
 } Stream;
 
 typedef struct {

@@ -14,3 +14,5 @@ target_sources(moecheck_harness PRIVATE ${commands} ${CMAKE_CURRENT_BINARY_DIR}/
 add_executable(moecheck main.c)
 target_link_libraries(moecheck PRIVATE moecheck_harness)
 install(TARGETS moecheck DESTINATION bin)
+
+add_data(shrink shrink/reproduce.py)

@@ -4,6 +4,8 @@
 #include "harness/diagnosis_search.h"
 #include "kernels/faults/classes.h"
 
+#include <ctype.h>
+
 enum { CALLS_EXAMINED = 3 };
 /* In weights read: a few hundred replays of one gpt-oss token. */
 static const double WORK_LIMIT = 3e10;
@@ -104,7 +106,8 @@ bool diagnose(const Spec *spec, const CallRecord *calls, int call_count, ResultR
     bool ok = weight_store_open(&inquiry.store, &calls->layer, error) &&
               diagnose_values(&inquiry, spec, calls, call_count, row, &text, error);
     if (ok && text.length) {
-        const char *message = text.failed ? NULL : arena_strdup(arena, text_string(&text));
+        text.data[0] = (char)toupper((unsigned char)text.data[0]);
+        const char *message = text.failed ? NULL : arena_printf(arena, "%s.", text_string(&text));
         row->message = message ? message : row->message;
         ok = message || FAIL_NO_MEMORY(error);
     }

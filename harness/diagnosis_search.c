@@ -49,8 +49,8 @@ static bool explains_call(const Evidence *evidence, const Hypothesis *hypothesis
                           Recipe *recipe, bool *explains, Error *error) {
     Layer layer = *evidence->call.layer;
     layer.activations = hypothesis->activations;
-    Recipe recipes[MAX_CANDIDATES];
-    Agreement agreements[MAX_CANDIDATES];
+    Recipe recipes[MOST_CANDIDATES];
+    Agreement agreements[MOST_CANDIDATES];
     int count = recipe_candidates(&layer, declared, recipes);
     *explains = false;
     if (!evidence_replay(evidence, hypothesis, 1, recipes, count, agreements, NULL, error))

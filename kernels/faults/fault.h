@@ -5,8 +5,7 @@
 
 #include "base/numeric.h"
 #include "base/text.h"
-
-#include <stdint.h>
+#include "ref/layer.h"
 
 /* The parameters that classes choose from. */
 typedef enum {
@@ -87,8 +86,10 @@ typedef struct {
     const char *name;
     const char *description; /* what the kernel does wrong */
     const char *explanation; /* the same with {KEY} for its parameters; NULL to use the description */
-    const char *kernel;      /* a built-in kernel that it can affect; NULL for w4a16 */
-    const char *example;     /* the keys of a small case that shows it */
+    /* Formats that it can affect, MXFP4 and bf16 by default, and the keys of a small case that shows it. */
+    WeightFormat weights;
+    ActivationFormat activations;
+    const char *example;
     unsigned traits;
     int min_tokens; /* by default, the least batch in which it is active */
     Setting settings[FAULT_MAX_SETTINGS];

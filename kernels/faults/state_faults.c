@@ -57,7 +57,7 @@ static bool quantises_a_nan_row(const Fault *fault, const FaultCall *call) {
 const FaultClass NAN_ROW_LEAK = {
     .name = "nan-row-leak",
     .description = "the quantiser takes a maximum over padding rows too, and their NaN reaches every token",
-    .kernel = "w4a8",
+    .activations = ACTIVATIONS_FP8_STATIC,
     .example = "nan_rows=1",
     .traits = TRAIT_NAN,
     .applies = quantises_a_nan_row,
