@@ -82,7 +82,10 @@ static bool remember(FaultyKernel *kernel, const MoecheckBatch *batch, Error *er
 static bool run_batch(FaultyKernel *kernel, const MoecheckBatch *given, Arena *arena, Error *error) {
     const Layer *layer = &kernel->layer;
     size_t routes = (size_t)given->tokens * layer->top_k;
-    Batch batch = {given->tokens, (uint16_t *)given->x, (int32_t *)given->topk_ids, ARENA_NEW(arena, double, routes)};
+    Batch batch = {.tokens = given->tokens,
+                   .x = (uint16_t *)given->x,
+                   .ids = (int32_t *)given->topk_ids,
+                   .weights = ARENA_NEW(arena, double, routes)};
     if (!batch.weights)
         return FAIL_NO_MEMORY(error);
     for (size_t route = 0; route < routes; route++)
