@@ -97,7 +97,7 @@ static bool choose_sample(Evidence *evidence, Error *error) {
 
 bool evidence_gather(Evidence *evidence, Inquiry *inquiry, const CallRecord *record, const CallRecord *previous,
                      Error *error) {
-    *evidence = (Evidence){.inquiry = inquiry, .record = record};
+    *evidence = (Evidence){.inquiry = inquiry, .record = record, .previous = previous};
     if (!fault_call_init(&evidence->call, &record->layer, &record->batch, &inquiry->store, &inquiry->arena, error) ||
         !choose_sample(evidence, error))
         return false;

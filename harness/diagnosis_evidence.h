@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     Inquiry *inquiry;
-    const CallRecord *record;
+    const CallRecord *record, *previous; /* the call just before may be NULL */
     FaultCall call;
     int judged, wrong; /* tokens in the whole call */
     /* The sample: `sampled_wrong` wrong tokens, the worst first, then right ones. */
@@ -25,7 +25,7 @@ typedef struct {
     const uint16_t *expected; /* bf16 [sampled][hidden] */
 } Evidence;
 
-/* `previous` is the call just before, or NULL. The evidence lives in the inquiry's arena. */
+/* The evidence lives in the inquiry's arena. */
 bool evidence_gather(Evidence *evidence, Inquiry *inquiry, const CallRecord *record, const CallRecord *previous,
                      Error *error);
 /* In a call that only drifts, every token with an expert counts as wrong. */

@@ -200,27 +200,30 @@ static void describe_columns(const Evidence *evidence, Shape shape, Text *text) 
     }
 }
 
-/* The first of `rows` that equals `row`, or -1. */
-static int find_row(const uint16_t *row, const uint16_t *rows, int count, int hidden, const uint16_t *except) {
-    for (int i = 0; i < count; i++) {
-        const uint16_t *other = rows + (size_t)i * hidden;
-        if (other != except && memcmp(row, other, (size_t)hidden * sizeof *row) == 0)
-            return i;
-    }
+static bool rows_equal(const uint16_t *a, int a_row, const uint16_t *b, int b_row, int hidden) {
+    return memcmp(a + (size_t)a_row * hidden, b + (size_t)b_row * hidden, (size_t)hidden * sizeof *a) == 0;
+}
+
+/* A token of `source` with the worst token's output but another input, or -1. Batches reuse tokens. */
+static int find_original(const Evidence *evidence, const CallRecord *source) {
+    const CallRecord *record = evidence->record;
+    int hidden = record->layer.hidden, token = evidence->tokens[0];
+    for (int other = 0; source && other < source->batch.tokens; other++)
+        if (rows_equal(record->y, token, source->y, other, hidden) &&
+            !rows_equal(record->batch.x, token, source->batch.x, other, hidden))
+            return other;
     return -1;
 }
 
 static bool describe_copy(const Evidence *evidence, Text *text) {
-    const uint16_t *got = evidence_got(evidence, 0);
     const CallRecord *record = evidence->record;
-    int hidden = evidence->right.hidden, token = evidence->tokens[0];
-    int earlier = find_row(got, evidence->call.previous_y, evidence->call.previous_tokens, hidden, NULL);
-    int twin = find_row(got, record->y, record->batch.tokens, hidden, got);
-    if (find_row(got, record->batch.x + (size_t)token * hidden, 1, hidden, NULL) == 0)
+    int token = evidence->tokens[0];
+    int twin = find_original(evidence, record), earlier = find_original(evidence, evidence->previous);
+    if (rows_equal(record->y, token, record->batch.x, token, record->layer.hidden))
         text_printf(text, "token %d's output being its own input", token);
-    else if (twin >= 0 && !evidence_is_wrong(evidence, twin))
+    else if (twin >= 0)
         text_printf(text, "token %d being a copy of token %d", token, twin);
-    else if (earlier >= 0 && evidence->call.previous_tokens != record->batch.tokens)
+    else if (earlier >= 0)
         text_printf(text, "token %d being a copy of token %d of the call before", token, earlier);
     else
         return false;
