@@ -1,0 +1,21 @@
+# A project of its own, since libFuzzer needs clang and its own instrumentation. fuzz.sh builds and runs it.
+cmake_minimum_required(VERSION 3.22)
+project(moecheck_fuzzers LANGUAGES C)
+set(root ${PROJECT_SOURCE_DIR}/../..)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-std=c11 -O1 -gline-tables-only -Wall -Wextra -fsanitize=fuzzer-no-link,address,undefined
+                    -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+include_directories(${root} ${root}/kernels/subject/include)
+
+file(GLOB sources CONFIGURE_DEPENDS ${root}/base/*.c ${root}/cases/*.c)
+list(FILTER sources EXCLUDE REGEX "/(process|csv_writer|generate|routing|workload|suites)[^/]*$")
+add_library(parsers STATIC ${sources} ${root}/ref/formats.c ${root}/ref/layer.c ${root}/ref/recipe.c
+            ${root}/ref/router.c ${root}/kernels/subject/load.c)
+
+foreach(target spec recipe case_file message config)
+  add_executable(${target} ${target}.c support.c)
+  target_link_libraries(${target} parsers csv jansson m)
+  target_link_options(${target} PRIVATE LINKER:--wrap=file_read,--wrap=path_exists,--wrap=path_is_folder)
+endforeach()

@@ -1,0 +1,12 @@
+#include "cases/case_file.h"
+#include "tests/fuzz/support.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    SpecList list = {0};
+    Error error = {""};
+    REQUIRE(case_file_parse(&list, "cases.csv", (const char *)data, size, 0, &error) ||
+            strstr(error.message, "cases.csv"));
+    check_cases(&list);
+    spec_list_free(&list);
+    return 0;
+}
