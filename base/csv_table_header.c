@@ -13,7 +13,7 @@ static bool next_word(const char **words, char word[LONGEST_NAME]) {
     if (!*words || !**words)
         return false;
     size_t length = strcspn(*words, " ");
-    snprintf(word, LONGEST_NAME, "%.*s", (int)length, *words);
+    *(char *)mempcpy(word, *words, MIN(length, (size_t)LONGEST_NAME - 1)) = '\0';
     *words += length + ((*words)[length] == ' ');
     return true;
 }

@@ -31,7 +31,8 @@ static bool add_bucket_ends(SpecList *list, Spec spec, const char *name, Error *
 }
 
 static bool pads_to(int size, int padded, const Spec *row) {
-    return size == padded || (weight_block(row->weights) == MX_BLOCK && ROUND_UP(size, MX_PADDING) == padded);
+    return size == padded ||
+           (weight_block(row->weights) == MX_BLOCK && !row->option_count && ROUND_UP(size, MX_PADDING) == padded);
 }
 
 /* Makes `unpadded` the row's case at the model's own sizes, if its first rank comes to the row's. */
@@ -54,8 +55,19 @@ static bool matches(const Spec *row, const Model *model, Spec *unpadded, Layer *
     return false;
 }
 
+/* An adapter that padded the row's sizes any further would miss the row. */
+static void limit_padding(Spec *spec) {
+    static const KeyValue finer[] = {{"pad", "32"}, {"pad", "128"}};
+    int sizes = spec->hidden | spec->intermediate;
+    if (!*spec->unsupported && weight_block(spec->weights) == MX_BLOCK && sizes % MX_PADDING) {
+        spec->options = &finer[sizes % 128 == 0];
+        spec->option_count = 1;
+    }
+}
+
 bool aiter_row_expand(SpecList *list, const AiterRow *row, Error *error) {
     Spec written = row->spec, unpadded;
+    limit_padding(&written);
     Layer rank;
     const Model *model = MODELS;
     while (model->name && (*written.unsupported || !matches(&written, model, &unpadded, &rank)))

@@ -1,0 +1,75 @@
+#include "cases/spec.h"
+#include "harness/command.h"
+#include "harness/console.h"
+#include "harness/dump_trial.h"
+#include "reports/run_writer.h"
+
+#include <inttypes.h>
+
+static void print_row(const ResultRow *row) {
+    static const Colour colours[] = {COLOUR_GREEN, COLOUR_RED, COLOUR_YELLOW};
+    console_highlight(colours[row->verdict], VERDICT_NAMES[row->verdict]);
+    if (row->cause != CAUSE_NONE)
+        printf(" (%s)", CAUSE_NAMES[row->cause]);
+    printf(": %" PRId64 " of %" PRId64 " elements outside the envelope\n", row->outside, row->elements);
+    if (row->elements)
+        printf("RMS error %.3g%%, envelope %.3g%%, gain %+.2g%%\nactivations %s, recipe %s\n", 100 * row->rms_error,
+               100 * row->envelope, 100 * row->gain, row->activations, row->recipe);
+    if (*row->diagnosis)
+        printf("diagnosis: %s\n", row->diagnosis);
+    if (*row->message) {
+        put_printable(row->message, stdout);
+        putchar('\n');
+    }
+}
+
+static bool read_options(const Args *args, DumpOptions *options, Recipe *recipe, Error *error) {
+    const char *layer = NULL, *recipe_text = args_text(args, "recipe");
+    int activations = ACTIVATIONS_AUTO;
+    if (!args_require(args, "checkpoint", &options->checkpoint, error) || !args_require(args, "layer", &layer, error) ||
+        !args_require(args, "input", &options->path, error) ||
+        !args_integer(args, "layer", 0, SPEC_MAX_LAYER, &options->layer, error) ||
+        !args_choice(args, "activations", ACTIVATION_FORMAT_NAMES, &activations, error))
+        return false;
+    options->activations = activations;
+    options->recipe = recipe_text ? recipe : NULL;
+    options->label = args_has(args, "label") ? args_text(args, "label") : "";
+    return !recipe_text || recipe_parse(recipe, recipe_text, error) || FAIL_WITHIN(error, "--recipe");
+}
+
+static int judge(const Args *args, Error *error) {
+    static const int statuses[] = {STATUS_OK, STATUS_FAILED, STATUS_NO_VERDICT};
+    const char *out = args_text(args, "out");
+    DumpOptions options;
+    Recipe recipe;
+    ResultRow row;
+    Arena arena = {0};
+    RunWriter *writer = NULL;
+    bool ok = read_options(args, &options, &recipe, error) &&
+              (!out || (writer = run_writer_open(out, RUN_WRITER_NEW, error))) &&
+              dump_trial_run(&options, &row, &arena, error);
+    if (ok)
+        print_row(&row);
+    ok = ok && (!writer || (run_writer_add(writer, &row, error) && run_writer_finish(writer, error)));
+    run_writer_close(writer);
+    arena_free(&arena);
+    return ok ? statuses[row.verdict] : STATUS_USAGE;
+}
+
+const Command COMMAND_JUDGE = {
+    .name = "judge",
+    .summary = "Judge a layer's output that was dumped from a running server",
+    .usage = "--checkpoint DIR --layer N --input FILE [OPTIONS]",
+    .details = "FILE is a safetensors file with the layer's input x and its output y, both [tokens, hidden].\n"
+               "Dump topk_ids and topk_weights too: without them, moecheck routes x itself, in fp64.",
+    .example = "moecheck judge --checkpoint gpt-oss-20b --layer 3 --input dump.safetensors",
+    .flags = (const Flag[]){{"checkpoint", "DIR", "the model's folder, with config.json and safetensors files", false},
+                            {"layer", "N", "the layer, counted from 0", false},
+                            {"input", "FILE", "the dumped tensors", false},
+                            {"activations", "F", "the server's activation format (default: the checkpoint's)", false},
+                            {"recipe", "R", "where the server's kernel rounds (default: find out)", false},
+                            {"label", "TEXT", "tells this result from others in a report", false},
+                            {"out", "DIR", "also write the result as a run's folder", false},
+                            {0}},
+    .run = judge,
+};

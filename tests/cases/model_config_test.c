@@ -1,0 +1,96 @@
+#include "base/numeric.h"
+#include "cases/model_config.h"
+#include "tests/support/check_main.h"
+
+#define SIZES "'hidden_size': 64, 'intermediate_size': 32, 'num_local_experts': 8, 'num_experts_per_tok': 2"
+#define MIXTRAL "{'model_type': 'mixtral', " SIZES
+#define QUANTISED MIXTRAL ", 'quantization_config': {'quant_method': "
+
+/* Appends the canonical spec, or the error. Single quotes stand for double ones. */
+static void read_config(const char *json, Text *outcome) {
+    Arena arena = {0};
+    Model model;
+    Error error;
+    char *text = arena_strdup(&arena, json);
+    for (char *quote; (quote = strchr(text, '\''));)
+        *quote = '"';
+    if (model_config_parse(&model, "c.json", text, strlen(text), &arena, &error)) {
+        Spec spec = model_spec(&model);
+        spec_format(&spec, outcome);
+        text_printf(outcome, " foreign=%s", model.foreign_weights ? model.foreign_weights : "");
+    } else {
+        text_printf(outcome, "%s", error.message);
+    }
+    arena_free(&arena);
+}
+
+static void assert_outcomes(const char *const (*cases)[2], size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        Text outcome = {0};
+        read_config(cases[i][0], &outcome);
+        ASSERT_CONTAINS(outcome.data, cases[i][1]);
+        text_free(&outcome);
+    }
+}
+
+START_TEST(misleading_keys_are_seen_through) {
+    static const char *const cases[][2] = {
+        {"{'model_type': 'gpt_oss', 'hidden_act': 'silu', " SIZES "}", "alpha=1.702,limit=7,beta=1,bias=1"},
+        {"{'model_type': 'qwen3_moe', 'moe_intermediate_size': 96, " SIZES "}", "intermediate=96"},
+        {"{'model_type': 'deepseek_v4', 'expert_dtype': 'fp4', 'swiglu_limit': 10.0, " SIZES
+         ", 'quantization_config': {'quant_method': 'fp8', 'weight_block_size': [128, 128]}}",
+         "weights=mxfp4,activations=bf16,glu=swiglu,alpha=1,limit=10,beta=0"},
+        {"{'vision_config': {'hidden_size': 5}, 'model_type': 'llama4', 'text_config': {" SIZES "}}",
+         "hidden=64,intermediate=32,experts=9,top_k=3"},
+        {"{'model_type': 'qwen3_next', 'shared_expert_intermediate_size': 64, " SIZES "}", "shared=2"},
+        {"\xEF\xBB\xBF" MIXTRAL ", 'n_shared_experts': null, 'NaN': [Infinity, -Infinity, NaN]}", "shared=0"},
+    };
+    assert_outcomes(cases, COUNT_OF(cases));
+}
+END_TEST
+
+START_TEST(each_dialect_of_quantisation_is_read) {
+    static const char *const cases[][2] = {
+        {QUANTISED "'fp8', 'activation_scheme': 'static'}}", "weights=fp8_tensor,activations=fp8_static"},
+        {QUANTISED "'fp8', 'weight_block_size': [128, 128]}}", "weights=fp8_block,activations=fp8_block"},
+        {QUANTISED "'quark', 'global_quant_config': {'weight': {'dtype': 'fp4', 'group_size': 32}, 'input_tensors': "
+                   "{'dtype': 'fp8_e4m3', 'qscheme': 'per_tensor', 'is_dynamic': false}}}}",
+         "weights=mxfp4,activations=fp8_static"},
+        {QUANTISED "'compressed-tensors', 'config_groups': {'group_0': {'weights': {'type': 'float', 'num_bits': 8, "
+                   "'strategy': 'channel'}, 'input_activations': {'type': 'float', 'num_bits': 8, 'strategy': 'token', "
+                   "'dynamic': true}}}}}",
+         "weights=fp8_channel,activations=fp8_token"},
+        {QUANTISED "'awq'}}", "foreign=awq"},
+    };
+    assert_outcomes(cases, COUNT_OF(cases));
+}
+END_TEST
+
+START_TEST(mistakes_name_the_file_and_the_key) {
+    static const char *const cases[][2] = {
+        {"{\n'a': }", "c.json:2: not valid JSON"},
+        {"[]", "expected a JSON object"},
+        {"{" SIZES "}", "c.json: key 'model_type' is missing"},
+        {"{'model_type': 'llama', " SIZES "}", "unknown model_type 'llama'"},
+        {"{'model_type': 'mixtral', 'hidden_size': 1e30}", "key 'hidden_size': expected a whole number from 1"},
+        {"{'model_type': 'mixtral', 'hidden_size': 64}", "key 'moe_intermediate_size' is missing"},
+        {MIXTRAL ", 'hidden_act': 'relu'}", "key 'hidden_act': unknown value 'relu'"},
+        {MIXTRAL ", 'n_group': 3, 'topk_group': 1}", "of 3 equal groups"},
+        {MIXTRAL ", 'shared_expert_intermediate_size': 40}", "width, 40"},
+    };
+    assert_outcomes(cases, COUNT_OF(cases));
+}
+END_TEST
+
+START_TEST(deep_nesting_is_refused) {
+    Text json = {0}, outcome = {0};
+    for (int i = 0; i < 100000; i++)
+        text_printf(&json, "[");
+    read_config(json.data, &outcome);
+    ASSERT_CONTAINS(outcome.data, "depth");
+    text_free(&json), text_free(&outcome);
+}
+END_TEST
+
+TEST_MAIN(misleading_keys_are_seen_through, each_dialect_of_quantisation_is_read, mistakes_name_the_file_and_the_key,
+          deep_nesting_is_refused)
