@@ -84,8 +84,8 @@ static void judge(const Request *request, Run *run) {
     Error error;
     if (!run_live_subjects(run))
         return;
-    bool ok = run_writer_save(run->writer, &error) && run_rows(run, &error);
-    (void)request;
+    bool ok = run_writer_save(run->writer, &error) && run_rows(run, &error) &&
+              (!run->fuzzing || run_fuzz(run, &request->formats, request->seed, request->fuzz_seconds, &error));
     if (ok && run_live_subjects(run) == run->subject_count)
         ok = run->complete = run_writer_finish(run->writer, &error);
     if (!ok)
@@ -155,6 +155,7 @@ const Command COMMAND_RUN = {
             {"shard", "I/N", "judge only the I-th of N parts of equal cost, counting from 1", false},
             {"baseline", "DIR", "compare with this run, and fail only on regressions", false},
             {"known-failures", "FILE", "with --baseline: failures to accept", false},
+            {"fuzz", "SECONDS", "judge random cases near boundaries, drawn from --seed, for this long", false},
             {0},
         },
     .groups = {&SUBJECT_FLAGS, &CASES_FLAGS, &TIMEOUT_FLAGS},

@@ -56,3 +56,9 @@ expect 1 moecheck run --subject "$mock" "${both[@]}" --case "$small,opt.mock=cra
 expect 1 moecheck run --subject "$mock" --case "$small,opt.mock=wrong-value" --baseline base
 expect 2 moecheck run --subject "$mock" "${both[@]}" --baseline nowhere --out unmade
 test ! -e unmade
+
+# Fuzzing keeps to the formats that a subject takes, and finds a fault.
+expect 0 moecheck run --subject "$mock" --fuzz 1 --weights mxfp4 --activations 'bf16|mxfp4' --out fuzzed
+same "$(column fuzzed/results.csv activations | sort -u)" bf16
+expect 1 moecheck run --kernel w4a16 --fault gate-up-swap --fuzz 0.5
+expect 2 moecheck run --fuzz 1 --shard 1/2
