@@ -1,5 +1,8 @@
 """aiter's Triton GEMM for MXFP4 activations and weights."""
 
+import functools
+
+import torch
 from torch import Tensor
 
 from .. import Kernel, Layer
@@ -7,18 +10,29 @@ from ._aiter_import import import_triton_op, watch_tiles
 from ._aiter_triton import Arguments, load_gemms
 
 gemm = import_triton_op("moe.moe_op_gemm_a4w4")
+quant = import_triton_op("moe.quant_moe")
 tiles = watch_tiles(gemm)
 
-
-def _multiply(values: Tensor, arguments: Arguments) -> Tensor:
-    codes, scales = gemm.mxfp4_quant(values)
-    return gemm.moe_gemm_a4w4(codes, x_scales=scales, **arguments)
-
-
-def forward(x: Tensor, first: Arguments, second: Arguments) -> Tensor:
-    return _multiply(_multiply(x, first), second)
+QUANTIZERS = {
+    "mxfp4_quant": (gemm.mxfp4_quant, "x_rule=even,mid_rule=even"),
+    "downcast_to_mxfp": (
+        functools.partial(quant.downcast_to_mxfp, out_quant_type=torch.uint8, axis=-1),
+        "x_rule=rceil,mid_rule=rceil,ties=away",
+    ),
+}
 
 
 def load(layer: Layer) -> Kernel:
     layer.require(activations="mxfp4")
-    return load_gemms(layer, forward, "glu=bf16,x_rule=even,mid_rule=even", tiles)
+    # mxfp4_quant casts a negative exponent from float to uint8. That is undefined, and NVIDIA's GPUs give 0.
+    default = "mxfp4_quant" if torch.version.hip else "downcast_to_mxfp"
+    quantize, recipe = QUANTIZERS[layer.option("quant", default, *QUANTIZERS.keys() - {default})]
+
+    def multiply(values: Tensor, arguments: Arguments) -> Tensor:
+        codes, scales = quantize(values)
+        return gemm.moe_gemm_a4w4(codes, x_scales=scales, **arguments)
+
+    def forward(x: Tensor, first: Arguments, second: Arguments) -> Tensor:
+        return multiply(multiply(x, first), second)
+
+    return load_gemms(layer, forward, f"glu=bf16,{recipe}", tiles)

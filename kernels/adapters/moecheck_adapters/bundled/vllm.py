@@ -89,7 +89,7 @@ def _build(layer: Layer, config: Any) -> Any:
     return moe
 
 
-def _recipe(layer: Layer) -> str:
+def _recipe(layer: Layer, experts: str) -> str:
     """Backends round in many ways, so this says only what the search for a recipe does not try."""
     if not layer.weights.startswith("fp8"):
         return ""
@@ -97,6 +97,9 @@ def _recipe(layer: Layer) -> str:
     # Static scales are doubled for FNUZ, which gives the values of FN again.
     if current_platform.is_fp8_fnuz() and layer.activations != "fp8_static":
         recipe = "fp8=fnuz,fp8_max=224"
+    # silu_and_mul_per_block_quant, like vLLM's per-token quantiser, makes no scale from a maximum below 2^-9.
+    if (experts, layer.weights, layer.glu) == ("TritonExperts", "fp8_block", "swiglu"):
+        recipe += f",scale_floor={2**-9}"
     return recipe + fp8_unit_recipe(layer.device, promote=128 if layer.weights == "fp8_block" else 0)
 
 
@@ -124,4 +127,4 @@ def load(layer: Layer) -> Kernel:
         call.dispatch = f"{experts} {call.dispatch}".strip()
         return y
 
-    return Kernel(run, _recipe(layer), wants_logits, constants=[parameter.data for parameter in moe.parameters()])
+    return Kernel(run, _recipe(layer, experts), wants_logits, constants=[parameter.data for parameter in moe.parameters()])
