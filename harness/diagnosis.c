@@ -32,8 +32,17 @@ static bool gather_calls(Inquiry *inquiry, const CallRecord *calls, int call_cou
     return true;
 }
 
+/* vLLM gives a rank whole scale blocks, but has told kernels that its unpadded size is an even share. */
+static bool cuts_at_even_share(const Fault *fault, const Layer *layer) {
+    return fault->kind == &K_TAIL_DROPPED && fault_knob(fault, KNOB_GEMM) == GEMM_SECOND &&
+           fault_knob(fault, KNOB_KEEP) == layer->global_intermediate / layer->tp;
+}
+
 static void state_fault(const Fault *fault, const Evidence *evidence, Text *text) {
     fault_explain(fault, &evidence->call, text);
+    const Layer *layer = evidence->call.layer;
+    if (cuts_at_even_share(fault, layer))
+        text_printf(text, ", as if all past %d / %d were padding", layer->global_intermediate, layer->tp);
     text_printf(text, " (replayed as ");
     fault_format(fault, text);
     text_printf(text, ")");
@@ -83,7 +92,7 @@ static bool diagnose_values(Inquiry *inquiry, const Spec *spec, const CallRecord
         findings = (Findings){.cut_short = true};
     if (findings.fault_count == 1) {
         row->diagnosis = findings.faults[0].kind->name;
-        if (findings.faults[0].kind->traits & TRAIT_PADDING)
+        if (findings.faults[0].kind->traits & TRAIT_PADDING || cuts_at_even_share(findings.faults, &calls->layer))
             row->cause = CAUSE_PADDING;
     }
     state_findings(&findings, evidence, text);

@@ -174,14 +174,26 @@ static bool could_show(const FaultClass *kind, double error) {
            (!(kind->traits & TRAIT_SCRAMBLES) || error > 0.1);
 }
 
-static bool try_classes(Search *search, bool large, Error *error) {
+/* The large classes are costly, and most often wrong in both GEMMs. */
+typedef enum { TIER_SMALL, TIER_LARGE, TIER_LARGE_IN_ONE_GEMM } Tier;
+
+static void keep_tier(Guesses *guesses, Tier tier) {
+    size_t kept = 0;
+    for (size_t i = 0; i < guesses->count; i++)
+        if (tier == TIER_SMALL || (fault_knob(&guesses->faults[i], KNOB_GEMM) == GEMM_BOTH) == (tier == TIER_LARGE))
+            guesses->faults[kept++] = guesses->faults[i];
+    guesses->count = kept;
+}
+
+static bool try_classes(Search *search, Tier tier, Error *error) {
     double worst = worst_error(search->calls);
     for (const FaultClass *const *kind = FAULT_CLASSES; *kind && has_work_left(search); kind++) {
-        if (!could_show(*kind, worst) || (fault_combinations(*kind) > LARGE_CLASS) != large)
+        if (!could_show(*kind, worst) || (fault_combinations(*kind) > LARGE_CLASS) == (tier == TIER_SMALL))
             continue;
         Guesses guesses;
         if (!guess_parameters(search->calls, *kind, &guesses, error))
             return false;
+        keep_tier(&guesses, tier);
         bool reads_weights = (*kind)->codes || (*kind)->scales || (*kind)->bias;
         if (guesses.count > SHORTLIST && reads_weights && !((*kind)->traits & TRAIT_TRANSIENT) &&
             !shortlist(search, &guesses, error))
@@ -193,11 +205,12 @@ static bool try_classes(Search *search, bool large, Error *error) {
 }
 
 static bool try_small_classes(Search *search, Error *error) {
-    return try_classes(search, false, error);
+    return try_classes(search, TIER_SMALL, error);
 }
 
 static bool try_large_classes(Search *search, Error *error) {
-    return try_classes(search, true, error);
+    return try_classes(search, TIER_LARGE, error) &&
+           (search->findings->fault_count || try_classes(search, TIER_LARGE_IN_ONE_GEMM, error));
 }
 
 /* Comes after the classes, because a free cut would tie with every fault that loses the last channels. */
