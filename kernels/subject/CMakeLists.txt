@@ -3,9 +3,14 @@ target_include_directories(moecheck_subject PUBLIC include)
 
 # The installed copy exports only the header's functions, so that base's names cannot clash with a user's.
 add_library(moecheck-subject SHARED serve.c)
-target_link_libraries(moecheck-subject PRIVATE moecheck_subject)
+target_include_directories(moecheck-subject PRIVATE include)
+# Named by file, to leave out base's own libraries: a static Jansson cannot go into a shared library.
+find_library(MOECHECK_SHARED_JANSSON jansson REQUIRED)
+add_dependencies(moecheck-subject moecheck_subject moecheck_base)
+target_link_libraries(moecheck-subject PRIVATE
+  $<TARGET_FILE:moecheck_subject> $<TARGET_FILE:moecheck_base> ${MOECHECK_SHARED_JANSSON} m)
 target_link_options(moecheck-subject PRIVATE
-  LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(moecheck-subject PROPERTIES SOVERSION 1)
 
 file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
