@@ -127,7 +127,8 @@ static bool is_comment_above_header(const char *line, size_t length) {
     return csv_line_is_comment(line, length) && !(length > 1 && line[0] == '#' && strchr(",;\t", line[1]));
 }
 
-/* The header is the line, and the delimiter, that names the most columns. Failing any, the first of the widest. */
+/* The header is the first line that is mostly column names, or else the one with the most. Failing any, it is the
+ * first of the widest, whose cells may be misspelt names. */
 static void find_header(CsvTable *table, CsvLines lines, const CsvColumn *columns, Candidate *best) {
     size_t length = 0;
     for (const char *line; lines.number < CSV_MAX_TITLE_LINES && (line = csv_lines_next(&lines, &length));) {
@@ -145,7 +146,7 @@ static void find_header(CsvTable *table, CsvLines lines, const CsvColumn *column
             if (better)
                 *best = candidate;
         }
-        if (best->known >= 3 && 2 * best->known > best->filled)
+        if (best->known >= 2 && 2 * best->known > best->filled)
             return;
     }
 }

@@ -35,7 +35,6 @@ static const Family FAMILIES[] = {
     {"glm4_moe", SCORE_SIGMOID, .normalise = true},
     {"minimax_m2", SCORE_SIGMOID, .normalise = true},
     {"minimax_m3_vl", SCORE_SIGMOID, .normalise = true, .swiglu_oai = true},
-    {"minimax_m3_vl_text", SCORE_SIGMOID, .normalise = true, .swiglu_oai = true},
     {"llama4", SCORE_SIGMOID, .weights_input = true},
     {"llama4_text", SCORE_SIGMOID, .weights_input = true},
 };

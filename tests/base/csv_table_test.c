@@ -86,6 +86,7 @@ START_TEST(mistakes_are_named) {
     assert_refused("\nhidden,alpah\n", &TYPED, "t.csv:2: unknown column 'alpah'; did you mean 'alpha'?");
     assert_refused("modle_dim\n1\n", &TYPED, "did you mean 'hidden'?");
     assert_refused("hidden,model_dim\n", &TYPED, "both mean 'hidden'");
+    assert_refused("name,hidden\na,1\nhidden,name,alpha\n2,b,3\n", &TYPED, "t.csv:3: 3 cells");
     assert_refused("name,hidden\na,2,880\n", &TYPED, "t.csv:2: 3 cells, but the header has 2");
     assert_refused("name,hidden\n\"a,1\nb,2\n", &TYPED, "t.csv:2: a quote opens here");
     assert_refused("name,hidden\n\"a,1\n\"b\",2\n", &WRITTEN, "t.csv:2: a quote opens here");
