@@ -33,9 +33,9 @@ typedef enum {
 } ResultColumn;
 
 /* The other two files begin with the key of the row that they describe. */
-enum { KEY_KERNEL, KEY_ARCH, KEY_LABEL, KEY_SPEC, KEY_COLUMN_COUNT };
+enum { DETAIL_KERNEL, DETAIL_ARCH, DETAIL_LABEL, DETAIL_SPEC, DETAIL_COLUMN_COUNT };
 enum {
-    MISMATCH_CALL = KEY_COLUMN_COUNT,
+    MISMATCH_CALL = DETAIL_COLUMN_COUNT,
     MISMATCH_TOKEN,
     MISMATCH_COLUMN,
     MISMATCH_GOT,
@@ -43,7 +43,7 @@ enum {
     MISMATCH_LO,
     MISMATCH_HI
 };
-enum { HEAT_TOKENS = KEY_COLUMN_COUNT, HEAT_HIDDEN, HEAT_CELLS };
+enum { HEAT_TOKENS = DETAIL_COLUMN_COUNT, HEAT_HIDDEN, HEAT_CELLS };
 
 /* In the enums' order. */
 extern const CsvColumn RESULT_COLUMNS[], MISMATCH_COLUMNS[], HEAT_MAP_COLUMNS[];

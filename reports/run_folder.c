@@ -113,10 +113,10 @@ static bool load_details(RunFolder *folder, const KeyIndex *failures, const char
     bool ok = csv_table_read(&table, path, &(CsvSchema){.columns = columns, .whole_rows = true}, error);
     for (size_t line = 0; ok && line < whole_rows(folder, &table); line++) {
         Arena scratch = {0};
-        ResultRow named = {.kernel = cell_text(&table, line, KEY_KERNEL),
-                           .arch = cell_text(&table, line, KEY_ARCH),
-                           .label = cell_text(&table, line, KEY_LABEL),
-                           .spec = cell_spec(&table, line, KEY_SPEC, &scratch)};
+        ResultRow named = {.kernel = cell_text(&table, line, DETAIL_KERNEL),
+                           .arch = cell_text(&table, line, DETAIL_ARCH),
+                           .label = cell_text(&table, line, DETAIL_LABEL),
+                           .spec = cell_spec(&table, line, DETAIL_SPEC, &scratch)};
         if (named.spec)
             row_key(&named, &key);
         size_t position = key_index_find(failures, text_string(&key));
