@@ -61,7 +61,8 @@ static bool judge_end(Bisect *bisect, Outcome end, const Chase *everything, cons
         if (!add_step(bisect, *attempt, explain_unusable(*attempt), error))
             return false;
         if (moves == MOST_END_MOVES || !range->move_end || !range->move_end(range, end)) {
-            bisect->no_answer = end == OUTCOME_GOOD ? "the good end could not be judged" : "the bad end could not be judged";
+            bisect->no_answer =
+                end == OUTCOME_GOOD ? "the good end could not be judged" : "the bad end could not be judged";
             *attempt = NULL;
             return true;
         }
@@ -91,7 +92,7 @@ static bool check_ends(Bisect *bisect, const Chase *everything, Error *error) {
         return false;
     if (bisect->chase.count)
         return add_step(bisect, bad, attempt_finding(&bisect->chase, bad), error);
-    bisect->no_answer = bisect->cause != CAUSE_NONE   ? "no row passes at the good end and has that cause at the bad end"
+    bisect->no_answer = bisect->cause != CAUSE_NONE  ? "no row passes at the good end and has that cause at the bad end"
                         : bisect->chase.old_failures ? "whatever fails at the bad end fails at the good end too"
                                                      : "the bad end is no worse than the good end";
     return add_step(bisect, bad, attempt_finding(everything, bad), error);
@@ -121,11 +122,13 @@ static bool confirm(Bisect *bisect, Error *error) {
     size_t budget = (size_t)log2((double)bisect->attempts->range->count) + SPARE_ATTEMPTS;
     for (int repeat = 0; !bisect->flaky && (repeat < 2 || (repeat < 4 && bisect->step_count < budget)); repeat++) {
         Outcome expected = repeat % 2 ? OUTCOME_GOOD : OUTCOME_BAD;
-        const char *candidate = expected == OUTCOME_GOOD ? boundary->last_good : boundary->suspects[boundary->suspect_count - 1];
+        const char *candidate =
+            expected == OUTCOME_GOOD ? boundary->last_good : boundary->suspects[boundary->suspect_count - 1];
         const Step *step = take_step(bisect, candidate, PURPOSE_CONFIRM, error);
         if (!step)
             return false;
-        if ((step->outcome != expected && step->outcome != OUTCOME_SKIP) || *run_folder_fact(step->attempt, ATTEMPT_UNSTEADY))
+        if ((step->outcome != expected && step->outcome != OUTCOME_SKIP) ||
+            *run_folder_fact(step->attempt, ATTEMPT_UNSTEADY))
             bisect->flaky = candidate;
         bisect->unconfirmed |= step->outcome == OUTCOME_SKIP;
     }

@@ -20,10 +20,10 @@ typedef struct {
     Chase chase;
     Step *steps;
     size_t step_count;
-    Boundary boundary;      /* if the search got that far */
-    const char *no_answer;  /* or why not */
-    const char *flaky;      /* a candidate that was both good and bad */
-    bool unconfirmed; /* a repeat could not be judged */
+    Boundary boundary;     /* if the search got that far */
+    const char *no_answer; /* or why not */
+    const char *flaky;     /* a candidate that was both good and bad */
+    bool unconfirmed;      /* a repeat could not be judged */
     Arena arena;
 } Bisect;
 

@@ -34,7 +34,9 @@ bool attempts_open(Attempts *attempts, Error *error) {
     }
     /* A bisect that was killed never got to its clean-up. */
     if (last && last->folder.state == RUN_INCOMPLETE && !*run_folder_fact(&last->folder, ATTEMPT_CLEANED))
-        visit_clean_up(&(Visit){.commands = &attempts->commands, .range = attempts->range, .candidate = run_folder_fact(&last->folder, ATTEMPT_CANDIDATE)});
+        visit_clean_up(&(Visit){.commands = &attempts->commands,
+                                .range = attempts->range,
+                                .candidate = run_folder_fact(&last->folder, ATTEMPT_CANDIDATE)});
     attempts->workbench = workbench_create(error);
     return attempts->workbench && (!attempts->arena.failed || FAIL_NO_MEMORY(error));
 }
@@ -62,11 +64,14 @@ static Attempt *make_attempt(Attempts *attempts, Visit *visit, Error *error) {
     return ok ? load_attempt(attempts, folder, error) : NULL;
 }
 
-const RunFolder *attempts_next(Attempts *attempts, const char *candidate, Purpose purpose, const Chase *chase, bool reuse,
-                               Error *error) {
+const RunFolder *attempts_next(Attempts *attempts, const char *candidate, Purpose purpose, const Chase *chase,
+                               bool reuse, Error *error) {
     Attempt *attempt = reuse ? find_earlier(attempts, candidate, purpose) : NULL;
     if (!attempt)
-        attempt = make_attempt(attempts, &(Visit){&attempts->commands, attempts->range, attempts->workbench, candidate, purpose, .chase = chase}, error);
+        attempt = make_attempt(
+            attempts,
+            &(Visit){&attempts->commands, attempts->range, attempts->workbench, candidate, purpose, .chase = chase},
+            error);
     if (!attempt)
         return NULL;
     attempt->used = true;

@@ -26,8 +26,8 @@ typedef struct {
 bool attempts_open(Attempts *attempts, Error *error);
 /* Makes an attempt, unless an earlier invocation made it and `reuse` is set. NULL if moecheck failed or was
  * interrupted; whatever the candidate does is in the folder. */
-const RunFolder *attempts_next(Attempts *attempts, const char *candidate, Purpose purpose, const Chase *chase, bool reuse,
-                               Error *error);
+const RunFolder *attempts_next(Attempts *attempts, const char *candidate, Purpose purpose, const Chase *chase,
+                               bool reuse, Error *error);
 void attempts_close(Attempts *attempts);
 
 /* Judges a finished attempt. The caller frees `why`. */

@@ -15,8 +15,8 @@ typedef struct {
 typedef struct {
     Target *targets;
     size_t count;
-    Cause cause;      /* the only one that counts; CAUSE_NONE if the ends decide */
-    bool accuracy;    /* whether a pass with lost accuracy is bad */
+    Cause cause;         /* the only one that counts; CAUSE_NONE if the ends decide */
+    bool accuracy;       /* whether a pass with lost accuracy is bad */
     size_t old_failures; /* rows left out because the good end fails them too */
     Arena arena;
 } Chase;

@@ -92,10 +92,11 @@ static bool is_parsed_twice(const char *pattern) {
 bool bisect_command_check(const char *pattern, const char *candidate, Error *error) {
     bool is_plain = !strpbrk(candidate, " \t\n\"'\\`$;&|<>(){}[]*?#~");
     return is_plain || !is_parsed_twice(pattern) ||
-           FAIL(error,
-                "'%.200s' has shell characters, and a second shell (ssh, eval or -c) would read it as part of '%.300s'; "
-                "pass {} to a script as an argument, or read $" CANDIDATE_VARIABLE " there",
-                candidate, pattern);
+           FAIL(
+               error,
+               "'%.200s' has shell characters, and a second shell (ssh, eval or -c) would read it as part of '%.300s'; "
+               "pass {} to a script as an argument, or read $" CANDIDATE_VARIABLE " there",
+               candidate, pattern);
 }
 
 bool bisect_digest_command(const char *pattern, Text *digest_pattern) {

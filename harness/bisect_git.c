@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The exit status of `git bisect` when its answer is a range. */
+enum { ONLY_SKIPPED_LEFT = 2 };
+
 typedef struct {
     Range range;
     const char *repository, *offered;
@@ -30,7 +33,8 @@ static char *run_git(Arena *arena, const char *folder, const char *const *words,
     RunOptions options = {.command = text_string(&command), .capture = true, .uninterruptible = true};
     RunResult result = {0};
     bool ok = (!command.failed || FAIL_NO_MEMORY(error)) && process_run(&options, &result, error);
-    if (ok && result.status != 0)
+    bool is_range = result.status == ONLY_SKIPPED_LEFT && strcmp(words[0], "bisect") == 0;
+    if (ok && result.status != 0 && !is_range)
         ok = FAIL(error, "git %s %s %.400s", words[0], result.summary, text_string(&result.output));
     size_t length = result.output.length - (result.output.length > 0);
     char *output = ok ? arena_printf(arena, "%.*s", (int)length, text_string(&result.output)) : NULL;
@@ -49,7 +53,8 @@ const char *git_head(Arena *arena) {
 }
 
 static bool check_out(Range *range, const char *candidate, Error *error) {
-    return GIT(&((GitRange *)range)->arena, range->folder, error, "checkout", "--quiet", "--force", "--detach", candidate);
+    return GIT(&((GitRange *)range)->arena, range->folder, error, "checkout", "--quiet", "--force", "--detach",
+               candidate);
 }
 
 static const char *describe(Range *range, const char *candidate) {
@@ -80,7 +85,8 @@ static bool find_boundary(GitRange *git, Boundary *boundary, Error *error) {
 
 static bool next(Range *range, const char **candidate, Boundary *boundary, Error *error) {
     GitRange *git = (GitRange *)range;
-    if (!git->started && !GIT(&git->arena, range->folder, error, "bisect", "start", "--no-checkout", range->bad, range->good))
+    if (!git->started &&
+        !GIT(&git->arena, range->folder, error, "bisect", "start", "--no-checkout", range->bad, range->good))
         return false;
     git->started = true;
     git->offered = GIT(&git->arena, range->folder, error, "rev-parse", "BISECT_HEAD");
@@ -97,12 +103,7 @@ static bool mark(Range *range, Outcome outcome, Error *error) {
     key_index_add(&git->tried, git->offered, outcome);
     if (git->tried.failed)
         return FAIL_NO_MEMORY(error);
-    if (GIT(&git->arena, range->folder, error, "bisect", verbs[outcome], git->offered))
-        return true;
-    /* git also fails when only skipped commits are left, which is an answer. Its log tells the two apart. */
-    Error ignored;
-    const char *log = GIT(&git->arena, range->folder, &ignored, "bisect", "log");
-    return log && strstr(log, "# only skipped commits left to test");
+    return GIT(&git->arena, range->folder, error, "bisect", verbs[outcome], git->offered);
 }
 
 static void remove_worktree(GitRange *git) {
@@ -125,7 +126,8 @@ static const char *resolve(GitRange *git, const char *name, size_t length, Error
                                         "--end-of-options", revision)
                                   : NULL;
     if (!commit)
-        error_format(error, "--git: '%.*s' is not a commit of the repository at %s", (int)length, name, git->repository);
+        error_format(error, "--git: '%.*s' is not a commit of the repository at %s", (int)length, name,
+                     git->repository);
     return commit;
 }
 
@@ -172,7 +174,12 @@ Range *range_open_git(const char *repository, const char *ends, const char *out,
         return NULL;
     }
     git->repository = repository;
-    git->range = (Range){.candidates = git->none, .check_out = check_out, .describe = describe, .next = next, .mark = mark, .close = close_git};
+    git->range = (Range){.candidates = git->none,
+                         .check_out = check_out,
+                         .describe = describe,
+                         .next = next,
+                         .mark = mark,
+                         .close = close_git};
     if (read_ends(git, ends, error) && add_worktree(git, out, error))
         return &git->range;
     close_git(&git->range);

@@ -71,7 +71,8 @@ static void close_list(Range *range) {
     free(range);
 }
 
-static bool add_candidate(ListRange *list, const char *text, size_t length, KeyIndex *lines, size_t line, Error *error) {
+static bool add_candidate(ListRange *list, const char *text, size_t length, KeyIndex *lines, size_t line,
+                          Error *error) {
     Range *range = &list->range;
     if (length > LONGEST_CANDIDATE)
         return FAIL(error, "a candidate may have at most %d characters", LONGEST_CANDIDATE);

@@ -20,11 +20,15 @@ static void describe_question(const Bisect *bisect, const char *status, Environm
 static bool matches_earlier(const Environment *question, const Environment *earlier, const char *out, bool reopen,
                             Error *error) {
     for (const EnvEntry *entry = question->entries; entry < question->entries + question->count; entry++)
-        if (strcmp(entry->key, ENV_STATUS) != 0 && strcmp(entry->value, environment_get(earlier, "", "", entry->key)) != 0)
-            return FAIL(error, "%s holds a bisect that differs in its %s; choose another folder with --out", out, entry->key);
+        if (strcmp(entry->key, ENV_STATUS) != 0 &&
+            strcmp(entry->value, environment_get(earlier, "", "", entry->key)) != 0)
+            return FAIL(error, "%s holds a bisect that differs in its %s; choose another folder with --out", out,
+                        entry->key);
     return reopen || strcmp(environment_get(earlier, "", "", ENV_STATUS), "complete") != 0 ||
-           FAIL(error, "%s holds a finished bisect; choose another folder with --out, or add --resume to try its "
-                "skipped candidates again", out);
+           FAIL(error,
+                "%s holds a finished bisect; choose another folder with --out, or add --resume to try its "
+                "skipped candidates again",
+                out);
 }
 
 static bool record_question(const Bisect *bisect, const char *status, bool reopen, Error *error) {

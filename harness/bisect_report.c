@@ -24,7 +24,8 @@ static Environment subject_facts(const RunFolder *attempt) {
     return facts;
 }
 
-static void add_candidate(Document *document, const Bisect *bisect, const char *role, const char *candidate, const Step *step) {
+static void add_candidate(Document *document, const Bisect *bisect, const char *role, const char *candidate,
+                          const Step *step) {
     Range *range = bisect->attempts->range;
     const char *about = range->describe ? range->describe(range, candidate) : "";
     const char *digest = step ? run_folder_fact(step->attempt, ATTEMPT_DIGEST) : "";
@@ -95,7 +96,8 @@ static void document_result(Document *document, const Bisect *bisect) {
 }
 
 static bool save_steps(const Bisect *bisect, const char *path, Error *error) {
-    static const char *const columns[] = {"step", "candidate", "purpose", "outcome", "digest", "message", "folder", NULL};
+    static const char *const columns[] = {"step",   "candidate", "purpose", "outcome",
+                                          "digest", "message",   "folder",  NULL};
     CsvWriter writer;
     csv_writer_init(&writer, path, columns);
     for (size_t i = 0; i < bisect->step_count; i++) {

@@ -69,7 +69,8 @@ static void ask_for_digest(const Visit *visit) {
     if (!pattern && !has_fact(visit, ATTEMPT_DIGEST) && bisect_digest_command(commands->subject.command, &inspect))
         pattern = text_string(&inspect);
     RunOptions options = {.capture = true, .timeout = commands->subject.timeout};
-    if (pattern && run_for_candidate(visit, pattern, options, &result, &ignored) && !result.status && result.output.data) {
+    if (pattern && run_for_candidate(visit, pattern, options, &result, &ignored) && !result.status &&
+        result.output.data) {
         result.output.data[strcspn(result.output.data, "\r\n")] = '\0';
         if (commands->digest)
             record_fact(visit, ATTEMPT_DIGEST, result.output.data);
@@ -173,7 +174,8 @@ bool visit_candidate(const Visit *visit, Error *error) {
     if (commands->recipe)
         record_fact(visit, ENV_RECIPE, commands->recipe_text);
     record_digest(visit, visit->candidate);
-    if ((range->check_out && !range->check_out(range, visit->candidate, error)) || !run_writer_save(visit->writer, error))
+    if ((range->check_out && !range->check_out(range, visit->candidate, error)) ||
+        !run_writer_save(visit->writer, error))
         return false;
     bool ok = run_stage(visit, "--prepare", commands->prepare, true, error) &&
               run_stage(visit, "--build", commands->build, false, error) && judge_candidate(visit, error);
@@ -187,4 +189,3 @@ bool visit_candidate(const Visit *visit, Error *error) {
     (void)run_writer_save(visit->writer, &ignored);
     return ok && FAIL(error, "interrupted");
 }
-

@@ -9,8 +9,8 @@
 #define ATTEMPT_CANDIDATE "candidate"
 #define ATTEMPT_PURPOSE "purpose"
 #define ATTEMPT_DIGEST "digest"
-#define ATTEMPT_OBSTACLE "obstacle" /* why it could not be judged, or not to the end */
-#define ATTEMPT_UNSTEADY "unsteady" /* set if one row gave different outcomes within the attempt */
+#define ATTEMPT_OBSTACLE "obstacle"  /* why it could not be judged, or not to the end */
+#define ATTEMPT_UNSTEADY "unsteady"  /* set if one row gave different outcomes within the attempt */
 #define ATTEMPT_CLEANED "cleaned_up" /* set if it was interrupted, but --cleanup ran */
 
 typedef enum {
@@ -21,9 +21,9 @@ typedef enum {
 extern const char *const PURPOSE_NAMES[];
 
 typedef struct {
-    SubjectOptions subject;                        /* its command may hold {} */
+    SubjectOptions subject;                         /* its command may hold {} */
     const char *prepare, *build, *cleanup, *digest; /* likewise; each may be NULL */
-    const Recipe *recipe;                          /* may be NULL */
+    const Recipe *recipe;                           /* may be NULL */
     const char *recipe_text;
 } AttemptCommands;
 

@@ -2,12 +2,27 @@
 
 #include "base/files.h"
 #include "harness/command.h"
+#include "planner/arch.h"
 #include "reports/comparison_output.h"
+
+#include <string.h>
+
+/* Rows carry gfx names, and people write MI355X. */
+static void translate_products(KnownFailures *known) {
+    for (size_t i = 0; i < known->count; i++) {
+        const char *arch;
+        Error not_a_product;
+        if (!strpbrk(known->entries[i].arch, "*?[|") && arch_choose(known->entries[i].arch, &arch, &not_a_product))
+            known->entries[i].arch = arch;
+    }
+}
 
 bool gate_open(Gate *gate, const GateOptions *options, Error *error) {
     *gate = (Gate){.rules = options->rules};
-    return run_set_load(&gate->baseline, &options->baseline, 1, true, error) &&
-           (!options->known_failures || known_failures_load(&gate->known, options->known_failures, error));
+    if (options->known_failures && !known_failures_load(&gate->known, options->known_failures, error))
+        return false;
+    translate_products(&gate->known);
+    return run_set_load(&gate->baseline, &options->baseline, 1, true, error);
 }
 
 static bool save_summary(const Comparison *comparison, const char *path, Error *error) {

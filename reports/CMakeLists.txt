@@ -1,1 +1,1 @@
-add_room(reports moecheck_ref)
+add_room(reports moecheck_cases)

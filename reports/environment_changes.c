@@ -11,6 +11,7 @@ typedef struct {
     const char *cells[1 + MOST_CHANGES][CELL_COUNT];
     size_t subjects[1 + MOST_CHANGES];
     size_t rows, unlisted;
+    bool names_subjects;
     Arena arena;
 } ChangeTable;
 
@@ -43,6 +44,7 @@ static void add_change(ChangeTable *table, const EnvEntry *entry, const char *be
     memcpy((void *)table->cells[table->rows], (const void *)change, sizeof change);
     table->cells[table->rows][CELL_WHERE] =
         *entry->kernel ? arena_printf(&table->arena, "%.60s on %.40s", entry->kernel, entry->arch) : "the run";
+    table->names_subjects |= *entry->kernel != '\0';
     table->subjects[table->rows++] = 1;
 }
 
@@ -65,6 +67,15 @@ static void find_changes(ChangeTable *table, const Environment *before, const En
     }
 }
 
+/* The last column is left out unless some change is a subject's. */
+static void add_table(Document *document, const ChangeTable *table) {
+    const char *cells[(1 + MOST_CHANGES) * CELL_COUNT];
+    size_t columns = table->names_subjects ? CELL_COUNT : CELL_WHERE;
+    for (size_t i = 0; i < table->rows * columns; i++)
+        cells[i] = table->cells[i / columns][i % columns];
+    document_table(document, cells, table->rows, columns);
+}
+
 void document_environment_changes(Document *document, const Environment *before, const Environment *after,
                                   const char *before_title, const char *after_title) {
     ChangeTable table = {.cells = {{"key", before_title, after_title, "of"}}, .rows = 1};
@@ -72,7 +83,7 @@ void document_environment_changes(Document *document, const Environment *before,
     document->text.failed |= table.arena.failed;
     document_heading(document, 3, table.rows > 1 ? "Environment changes" : "Environment: no changes");
     if (table.rows > 1 && !table.arena.failed)
-        document_table(document, table.cells[0], table.rows, CELL_COUNT);
+        add_table(document, &table);
     if (table.unlisted)
         document_paragraph(document, "And %zu more; see env.csv.", table.unlisted);
     arena_free(&table.arena);

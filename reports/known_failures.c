@@ -1,5 +1,6 @@
 #include "reports/known_failures.h"
 
+#include "cases/spec_keys.h"
 #include "reports/cells.h"
 #include "reports/spec_text.h"
 
@@ -40,30 +41,52 @@ static bool matches(const char *patterns, const char *text) {
     }
 }
 
-/* Takes the next KEY=PATTERN from a list of them. */
-static bool next_condition(const char **conditions, char key[LONGEST_PATTERN], char pattern[LONGEST_PATTERN]) {
-    const char *item = *conditions;
-    size_t length = strcspn(item, ","), key_length = strcspn(item, "=");
+/* Turns KEY=PATTERN into a condition on the key as specs spell it. */
+static bool read_condition(const char *item, size_t length, Condition *condition, Arena *arena, Error *error) {
+    char key[LONGEST_PATTERN], pattern[LONGEST_PATTERN];
+    size_t key_length = strcspn(item, "=");
     if (key_length >= length)
-        return false;
+        return FAIL(error, "expected KEY=PATTERN, not '%.*s'", (int)length, item);
     copy_trimmed(key, item, key_length);
-    if (strncmp(key, "opt.", 4) != 0)
-        fold_case(key, strlen(key));
     copy_trimmed(pattern, item + key_length + 1, length - key_length - 1);
-    *conditions += length + (item[length] == ',');
-    return true;
+    int known = csv_columns_find(SPEC_KEY_NAMES, key);
+    if (known < 0 && strncasecmp(key, "opt.", 4) != 0) {
+        const char *nearest = csv_columns_suggest(SPEC_KEY_NAMES, key);
+        return nearest ? FAIL(error, "unknown key '%s'; did you mean '%s'?", key, nearest)
+                       : FAIL(error, "unknown key '%s'; expected a key of a case, such as intermediate", key);
+    }
+    *condition = (Condition){known < 0 ? arena_printf(arena, "opt.%s", key + 4) : SPEC_KEY_NAMES[known].name,
+                             arena_strdup(arena, pattern)};
+    return *pattern || FAIL(error, "the key '%s' has no pattern", key);
 }
 
-static bool meets_conditions(const char *conditions, const ResultRow *row) {
-    char key[LONGEST_PATTERN], pattern[LONGEST_PATTERN], value[LONGEST_PATTERN];
-    while (next_condition(&conditions, key, pattern)) {
-        spec_text_value(row->spec, key, value, sizeof value);
-        if (!matches(pattern, strcmp(key, "model") == 0  ? row->model
-                              : strcmp(key, "name") == 0 ? row->case_name
-                                                         : value))
+/* A pattern with no = in it is about the case's name. */
+static bool read_conditions(KnownFailure *entry, Arena *arena, Error *error) {
+    const char *item = entry->case_pattern;
+    Condition *conditions = ARENA_NEW(arena, Condition, strlen(item) / 2 + 2);
+    if (!conditions)
+        return FAIL_NO_MEMORY(error);
+    entry->conditions = conditions;
+    if (!strchr(item, '=')) {
+        *conditions = (Condition){"name", item};
+        return true;
+    }
+    for (size_t length; *item; item += length + (item[length] == ',')) {
+        length = strcspn(item, ",");
+        if (!read_condition(item, length, conditions++, arena, error))
             return false;
     }
-    return !*conditions;
+    return !arena->failed || FAIL_NO_MEMORY(error);
+}
+
+static bool meets(const Condition *condition, const ResultRow *row) {
+    if (strcmp(condition->key, "name") == 0)
+        return matches(condition->pattern, row->case_name);
+    if (strcmp(condition->key, "model") == 0)
+        return matches(condition->pattern, row->model);
+    char value[LONGEST_PATTERN];
+    spec_text_value(row->spec, condition->key, value, sizeof value);
+    return matches(condition->pattern, value);
 }
 
 static bool covers(const KnownFailure *entry, const ResultRow *row) {
@@ -71,14 +94,14 @@ static bool covers(const KnownFailure *entry, const ResultRow *row) {
         return false;
     if (row->verdict == VERDICT_FAIL && entry->cause != CAUSE_NONE && entry->cause != row->cause)
         return false;
-    const char *pattern = entry->case_pattern;
-    if (!strchr(pattern, '='))
-        return matches(pattern, row->case_name);
-    return meets_conditions(pattern, row) || fnmatch(pattern, row->spec, FNM_CASEFOLD) == 0;
+    for (const Condition *condition = entry->conditions; condition->key; condition++)
+        if (!meets(condition, row))
+            return false;
+    return true;
 }
 
 /* A blank kernel or case is refused, not taken for *: half a line must not excuse every failure. */
-static bool read_entry(const CsvTable *table, size_t row, KnownFailure *entry, Error *error) {
+static bool read_entry(const CsvTable *table, size_t row, KnownFailure *entry, Arena *arena, Error *error) {
     int cause = CAUSE_NONE;
     if (!csv_table_require(table, row, KERNEL, error) || !csv_table_require(table, row, CASE, error) ||
         !csv_table_require(table, row, REASON, error) ||
@@ -94,7 +117,7 @@ static bool read_entry(const CsvTable *table, size_t row, KnownFailure *entry, E
                             .reason = cell_text(table, row, REASON),
                             .cause = (Cause)cause,
                             .line = csv_table_line(table, row)};
-    return true;
+    return read_conditions(entry, arena, error) || CSV_FAIL_WITHIN(table, row, CASE, error);
 }
 
 bool known_failures_load(KnownFailures *list, const char *path, Error *error) {
@@ -105,7 +128,7 @@ bool known_failures_load(KnownFailures *list, const char *path, Error *error) {
     if (!list->entries)
         return FAIL_NO_MEMORY(error);
     for (; list->count < list->table.rows; list->count++)
-        if (!read_entry(&list->table, list->count, &list->entries[list->count], error))
+        if (!read_entry(&list->table, list->count, &list->entries[list->count], &list->arena, error))
             return false;
     return true;
 }

@@ -5,8 +5,13 @@
 #include "reports/row.h"
 
 typedef struct {
+    const char *key, *pattern;
+} Condition;
+
+typedef struct {
     const char *kernel, *arch, *label, *case_pattern, *reason;
-    Cause cause; /* CAUSE_NONE: any */
+    const Condition *conditions; /* the case pattern, taken apart; ends with {0} */
+    Cause cause;                 /* CAUSE_NONE: any */
     int line;
     size_t failing, passing; /* rows seen by known_failures_note */
 } KnownFailure;

@@ -33,8 +33,9 @@ static bool check_flags(const Args *args, Error *error) {
     if (args_has(args, "list") + args_has(args, "git") + args_has(args, "step") != 1)
         return FAIL(error, "give exactly one of --list FILE, --git GOOD..BAD and --step");
     return (args_has(args, "git") || refuse(args, "repo", "goes with --git", error)) &&
-           (args_has(args, "step") ? refuse(args, "resume", "does not go with --step", error)
-                                   : refuse(args, "baseline", "goes with --step; here the good end is the baseline", error)) &&
+           (args_has(args, "step")
+                ? refuse(args, "resume", "does not go with --step", error)
+                : refuse(args, "baseline", "goes with --step; here the good end is the baseline", error)) &&
            (args_has(args, "out") || refuse(args, "resume", "needs the folder, as --out DIR", error));
 }
 
@@ -78,10 +79,12 @@ static bool open_range(Setup *setup, Error *error) {
     const char *list = args_text(setup->args, "list"), *repository = args_text(setup->args, "repo");
     if (list) {
         attempts->range = range_open_list(list, error);
-        return attempts->range && check_commands(&attempts->commands, attempts->range, error) && open_folder(setup, error);
+        return attempts->range && check_commands(&attempts->commands, attempts->range, error) &&
+               open_folder(setup, error);
     }
     if (open_folder(setup, error))
-        attempts->range = range_open_git(repository ? repository : ".", args_text(setup->args, "git"), attempts->out, error);
+        attempts->range =
+            range_open_git(repository ? repository : ".", args_text(setup->args, "git"), attempts->out, error);
     return attempts->range;
 }
 
@@ -139,7 +142,9 @@ static int step(Setup *setup, Error *error) {
 static int bisect(const Args *args, Error *error) {
     Setup setup = {.args = args, .lock = -1};
     interrupts_catch();
-    int status = !read_setup(&setup, error) ? STATUS_USAGE : args_has(args, "step") ? step(&setup, error) : search(&setup, error);
+    int status = !read_setup(&setup, error) ? STATUS_USAGE
+                 : args_has(args, "step")   ? step(&setup, error)
+                                            : search(&setup, error);
     attempts_close(&setup.attempts);
     if (setup.lock >= 0)
         close(setup.lock);
@@ -166,7 +171,8 @@ const Command COMMAND_BISECT = {
     .details = "In every command, {} stands for the candidate. One that does not build or start is skipped.\n"
                "The last line is `first bad: CANDIDATE`. A range, a flaky kernel or unusable ends exit 3.\n"
                "An interrupted bisect goes on when it is given the same --out.",
-    .example = "moecheck bisect --list images.txt --prepare 'docker pull {}' --subject 'docker run -i {} ./serve' --suite smoke\n"
+    .example = "moecheck bisect --list images.txt --prepare 'docker pull {}' --subject 'docker run -i {} ./serve' "
+               "--suite smoke\n"
                "moecheck bisect --git v0.1.4..HEAD --build make --subject ./my-kernel --case model=gpt-oss-20b,tp=2\n"
                "git bisect run moecheck bisect --step --build make --subject ./my-kernel --suite smoke",
     .flags =
