@@ -147,7 +147,7 @@ static bool offer_rows(Run *run, Group *group, Error *error) {
         size_t subject = one_at_a_time ? step / group->count : step % run->subject_count;
         if (!offer_row(run, group, row, subject, error))
             return false;
-        if (one_at_a_time && row + 1 == group->count && is_offered(run, subject, group->specs))
+        if (one_at_a_time && row + 1 == group->count)
             subject_stop(run->subjects[subject].subject);
     }
     return true;

@@ -17,7 +17,6 @@ static size_t number_case(Tally *tally, Spec spec) {
     Text key = {0};
     text_printf(&key, "%s %s ", spec.kernel, CAUSE_NAMES[expected_cause(&spec)]);
     spec_format(&spec, &key);
-    make_printable(key.failed ? (char[]){""} : key.data); /* keys must be UTF-8, and a path need not be */
     size_t number = key_index_add(&tally->cases, text_string(&key), tally->case_count);
     tally->cases.failed |= key.failed;
     text_free(&key);

@@ -60,7 +60,8 @@ static void check_sample(Message *message) {
     ck_assert_mem_eq(message_tensor(message, "odd")->data, "abc", 3);
     const Tensor *y = message_expect(message, "y", DTYPE_F64, 2, (size_t[]){SIZE_MAX, 2}, &error);
     ck_assert(y && (uintptr_t)y->data % sizeof(double) == 0);
-    ck_assert_mem_eq(y->data, VALUES, sizeof VALUES);
+    for (size_t i = 0; i < COUNT_OF(VALUES); i++)
+        ck_assert_double_eq(((const double *)y->data)[i], VALUES[i]);
     ck_assert(!message_expect(message, "y", DTYPE_BF16, 2, (size_t[]){SIZE_MAX, 3}, &error));
     ck_assert_str_eq(error.message, "tensor 'y' is F64 [1,2]; expected BF16 [any,3]");
     message_free(message);

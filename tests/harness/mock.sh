@@ -3,6 +3,7 @@
 # shellcheck source=tests/support/shell.sh
 . "$MOECHECK_SOURCE/tests/support/shell.sh"
 PATH=$MOECHECK_BUILD/tests:$PATH
+export OMP_WAIT_POLICY=passive # spinning threads would starve the tests that run alongside
 shape=hidden=64,intermediate=32,experts=3,top_k=2
 small=$shape,tokens=4,data=normal
 mock="mock-subject 'moecheck-kernels-host w4a16'"
