@@ -118,6 +118,11 @@ const Model *checkpoint_model(const Checkpoint *checkpoint) {
     return &checkpoint->model;
 }
 
+bool checkpoint_model_allows(const Model *model, ActivationFormat format, Error *error) {
+    return format != ACTIVATIONS_FP8_STATIC || model->activations == format ||
+           FAIL(error, "checkpoint %s has no input_scale tensors, which fp8_static activations need", model->name);
+}
+
 static void read_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
     stored_matrix_read(&((const Checkpoint *)context)->matrices[window.expert][window.matrix], window, codes, scales);
 }

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-enum { INDEX_MAX_BYTES = 256 << 20 };
+enum { INDEX_MAX_BYTES = 128 << 20 };
 
 typedef struct {
     const char *folder;

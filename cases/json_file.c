@@ -29,11 +29,14 @@ json_t *json_file_parse(const char *path, const char *bytes, size_t count, Error
     json_error_t problem;
     append_strict(&strict, bytes + mark, count - mark);
     json_t *root = json_loadb(text_string(&strict), strict.length, JSON_DECODE_INT_AS_REAL, &problem);
+    bool strict_failed = strict.failed;
     text_free(&strict);
     if (json_is_object(root))
         return root;
     if (root)
         error_format(error, "%s: expected a JSON object", path);
+    else if (strict_failed || !*problem.text || json_error_code(&problem) == json_error_out_of_memory)
+        error_format(error, "%s: out of memory", path);
     else
         error_format(error, "%s:%d: not valid JSON: %s", path, problem.line, problem.text);
     json_decref(root);

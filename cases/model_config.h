@@ -4,7 +4,7 @@
 
 #include "cases/models.h"
 
-enum { CONFIG_MAX_BYTES = 16 << 20 };
+enum { CONFIG_MAX_BYTES = 4 << 20 };
 
 /* `path` is the file or its folder. */
 bool model_config_read(Model *model, const char *path, Arena *arena, Error *error);

@@ -113,11 +113,12 @@ void model_read_quantization(Model *model, const json_t *root, const json_t *tex
     /* DeepSeek-V4 says "fp8", which is true of everything but its routed experts. */
     if (says(text, "expert_dtype", "fp4") && !says(quantization, "quant_method", "quark"))
         schemes = (Schemes){SCHEME_MXFP4, SCHEME_NONE, false};
+    bool is_nvfp4 = says(quantization, "moe_quant_algo", "nvfp4");
     bool is_static = schemes.inputs == SCHEME_TENSOR && !schemes.dynamic;
     model->weights = weights[schemes.weights];
     model->activations = is_static ? ACTIVATIONS_FP8_STATIC : activations[schemes.inputs];
-    if (schemes.weights == SCHEME_FOREIGN) {
-        const char *method = json_string_value(json_object_get(quantization, "quant_method"));
+    if (schemes.weights == SCHEME_FOREIGN || is_nvfp4) {
+        const char *method = is_nvfp4 ? "NVFP4" : json_string_value(json_object_get(quantization, "quant_method"));
         model->foreign_weights = arena_printf(arena, "%.60s", method ? method : "quantised");
         model->activations = ACTIVATIONS_BF16;
     }

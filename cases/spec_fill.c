@@ -73,9 +73,7 @@ static bool check_against_checkpoint(const Spec *spec, const Model *model, Error
                      : routed > model->router.experts)
         return FAIL(error, "%s has experts=%d,shared=%d; a case may use all of them, or fewer with shared=0",
                     spec->checkpoint, model->router.experts + model->shared, model->shared);
-    if (spec->activations == ACTIVATIONS_FP8_STATIC && model->activations != ACTIVATIONS_FP8_STATIC)
-        return FAIL(error, "%s has no input_scale tensors, which activations=fp8_static needs", spec->checkpoint);
-    return true;
+    return checkpoint_model_allows(model, spec->activations, error);
 }
 
 /* An all-reduce has no experts, so it needs only `hidden`. */

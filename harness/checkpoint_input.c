@@ -143,6 +143,13 @@ bool checkpoint_input_open(CheckpointInput *input, const char *folder, int layer
     return (read_x(input, error) && read_routing(input, error)) || FAIL_WITHIN(error, "%s", path);
 }
 
+bool checkpoint_input_allows(const CheckpointInput *input, ActivationFormat format, Error *error) {
+    const Model *model = checkpoint_model(input->checkpoint);
+    Spec spec = model_spec(model);
+    spec.activations = format;
+    return checkpoint_model_allows(model, format, error) && spec_validate(&spec, error);
+}
+
 void checkpoint_input_close(CheckpointInput *input) {
     checkpoint_close(input->checkpoint);
     message_free(&input->file);

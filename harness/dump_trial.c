@@ -6,6 +6,8 @@
 #include "harness/recipe_search.h"
 #include "harness/tally.h"
 
+#include <math.h>
+
 /* How far, relatively, a router that works in fp32 may put a routing weight from ours. */
 static const double ROUTER_ERROR = 0x1p-16;
 
@@ -93,15 +95,10 @@ static bool find_best(const Dump *dump, const Recipe *recipe, Attempt *best, Err
 
 /* The likeliest reasons for a failure that is no kernel's fault. */
 static bool add_advice(const Dump *dump, const Recipe *recipe, ResultRow *row, Error *error) {
-    const Layer *layer = &dump->input.layer;
     for (ActivationFormat format = ACTIVATIONS_BF16; format < ACTIVATIONS_AUTO; format++) {
-        Spec spec = *dump->specs.specs;
-        Error invalid;
+        Error impossible;
         Attempt other;
-        if (format == spec.activations || (format == ACTIVATIONS_FP8_STATIC && layer->activations != format))
-            continue;
-        spec.activations = format;
-        if (!spec_validate(&spec, &invalid))
+        if (format == dump->specs.specs->activations || !checkpoint_input_allows(&dump->input, format, &impossible))
             continue;
         if (!attempt(dump, format, recipe, &other, error))
             return false;
@@ -131,10 +128,17 @@ static bool judge_dump(const Dump *dump, ResultRow *row, Error *error) {
     row->arch = "unknown";
     row->label = dump->options->label;
     tally_judgement(&tally, &best.judgement, 0, &(Call){.layer = &best.layer, .batch = &input->batch});
+    if (!fails(&best) && best.judgement.tokens && isnan(best.judgement.envelope))
+        row->message = "The reference is not a number: the checkpoint has a weight or a scale that is not finite.";
     if (!tally_finish(&tally, error))
         return false;
-    CallRecord call = {
-        .layer = best.layer, .batch = input->batch, .recipe = best.judgement.recipe, .y = dump->y, .cause = row->cause};
+    CallRecord call = {.layer = best.layer,
+                       .batch = input->batch,
+                       .recipe = best.judgement.recipe,
+                       .declared = recipe,
+                       .outside = best.judgement.outside_by_token,
+                       .y = dump->y,
+                       .cause = row->cause};
     if (fails(&best) &&
         (!diagnose(dump->specs.specs, &call, 1, row, dump->arena, error) || !add_advice(dump, &recipe, row, error)))
         return false;

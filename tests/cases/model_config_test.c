@@ -42,6 +42,7 @@ START_TEST(misleading_keys_are_seen_through) {
          "weights=mxfp4,activations=bf16,glu=swiglu,alpha=1,limit=10,beta=0"},
         {"{'vision_config': {'hidden_size': 5}, 'model_type': 'llama4', 'text_config': {" SIZES "}}",
          "hidden=64,intermediate=32,experts=9,top_k=3"},
+        {"{'model_type': 'minimax_m3', " SIZES "}", "alpha=1.702,limit=7,beta=1,bias=0"},
         {"{'model_type': 'qwen3_next', 'shared_expert_intermediate_size': 64, " SIZES "}", "shared=2"},
         {"\xEF\xBB\xBF" MIXTRAL ", 'n_shared_experts': null, 'NaN': [Infinity, -Infinity, NaN]}", "shared=0"},
     };
@@ -60,6 +61,7 @@ START_TEST(each_dialect_of_quantisation_is_read) {
                    "'strategy': 'channel'}, 'input_activations': {'type': 'float', 'num_bits': 8, 'strategy': 'token', "
                    "'dynamic': true}}}}}",
          "weights=fp8_channel,activations=fp8_token"},
+        {QUANTISED "'fp8', 'moe_quant_algo': 'NVFP4'}, 'expert_dtype': 'fp4'}", "foreign=NVFP4"},
         {QUANTISED "'awq'}}", "foreign=awq"},
     };
     assert_outcomes(cases, COUNT_OF(cases));

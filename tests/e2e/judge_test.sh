@@ -29,6 +29,10 @@ same "$(column failed/mismatches.csv token),$(column failed/mismatches.csv colum
 expect 1 moecheck compare passed failed
 
 judge 3 only-padding
+expect 3 moecheck judge --checkpoint damaged --layer 0 --input right
+printed "not finite"
+judge 2 right --activations fp8_static
+printed "no input_scale"
 judge 2 short
 printed "short: tensor 'y' is BF16 [5,64]; expected real numbers [6,64]"
 judge 2 no-output

@@ -156,6 +156,23 @@ START_TEST(quarks_gpt_oss_is_interleaved_and_has_static_scales) {
 }
 END_TEST
 
+START_TEST(quarks_deepseek_has_separate_mxfp4_matrices) {
+    const char *folder = start("separate", "\"model_type\": \"deepseek_v3\"");
+    for (int i = 0; i < 3 * EXPERTS; i++) {
+        const char *stem = NAME("model.layers.0.mlp.experts.%d.%s", i / 3, PROJECTIONS[i % 3]);
+        size_t rows = i % 3 == MATRIX_DOWN ? HIDDEN : INNER, columns = HIDDEN + INNER - rows;
+        add(NAME("%s.weight", stem), DTYPE_U8, rows, columns / 2, bytes + i);
+        add(NAME("%s.weight_scale", stem), DTYPE_U8, rows, columns / 32, bytes + i);
+    }
+    save(folder, "model.safetensors");
+    Layer layer;
+    Checkpoint *checkpoint = open_layer(folder, 0, &layer);
+    ck_assert_int_eq(layer.weights, WEIGHTS_MXFP4);
+    assert_row(&layer, 1, MATRIX_UP, 3, 4 + 3 * HIDDEN / 2, e8m0_decode(bytes[4 + 3 * HIDDEN / 32]));
+    checkpoint_close(checkpoint);
+}
+END_TEST
+
 /* FP8 with a scale for each `block_rows` × `block_columns`. */
 static void add_fp8(const char *owner, size_t inner, size_t block_rows, size_t block_columns) {
     for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix++) {
@@ -262,6 +279,6 @@ START_TEST(experts_may_be_looked_up_by_token_and_the_shared_one_gated) {
 END_TEST
 
 TEST_MAIN(shards_are_found_through_the_index_and_links, what_is_wrong_with_a_checkpoint_is_named,
-          quarks_gpt_oss_is_interleaved_and_has_static_scales, a_wide_shared_expert_is_several,
-          a_checkpoint_fills_a_case, an_input_is_routed_unless_it_says_how,
+          quarks_gpt_oss_is_interleaved_and_has_static_scales, quarks_deepseek_has_separate_mxfp4_matrices,
+          a_wide_shared_expert_is_several, a_checkpoint_fills_a_case, an_input_is_routed_unless_it_says_how,
           experts_may_be_looked_up_by_token_and_the_shared_one_gated)

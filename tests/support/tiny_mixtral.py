@@ -66,6 +66,11 @@ Path("mixtral").mkdir()
 Path("mixtral/config.json").write_text(json.dumps({"model_type": "mixtral", **sizes}))
 save("mixtral/model.safetensors", {f"{PREFIX}.gate.weight": ("BF16", router), **weights})
 
+Path("damaged").mkdir()
+Path("damaged/config.json").symlink_to("../mixtral/config.json")
+damage = {f"{PREFIX}.experts.{e}.w2.weight": ("BF16", [[math.nan] * INNER] * HIDDEN) for e in range(EXPERTS)}
+save("damaged/model.safetensors", weights | damage)
+
 x = matrix(TOKENS, HIDDEN, 1)
 y = [layer(token) for token in x]
 ids, shares = zip(*map(route, x), strict=True)
