@@ -230,7 +230,7 @@ static bool add_rows(SpecList *list, const LiveRows *live, const LiveRows *other
     const CsvTable *table = live->table;
     for (size_t row = 0; table && row < table->rows; row++) {
         AiterRow *added = &live->rows[row];
-        const json_t *twin = added->key ? json_object_get(other->by_key, added->key) : NULL;
+        const json_t *twin = added->key && other->rows ? json_object_get(other->by_key, added->key) : NULL;
         if (!added->key ||
             (twin && (removed || !strcmp(added->decision, other->rows[json_integer_value(twin)].decision))))
             continue;

@@ -14,10 +14,10 @@ typedef struct {
     const char *aliases; /* separated by spaces; may be NULL */
     int hidden, intermediate;
     Router router; /* with the numbers of routed experts */
-    int shared;    /* experts, of the same size, that get every token */
+    Gating gating;
+    int shared; /* experts, of the same size, that get every token */
     WeightFormat weights;
     ActivationFormat activations; /* what those weights are served with */
-    Gating gating;
     bool bias;
     const char *foreign_weights; /* if not NULL, the config's name for a format that `weights` cannot express */
 } Model;

@@ -1,5 +1,6 @@
 #include "cases/spec.h"
 
+#include "base/names.h"
 #include "base/numeric.h"
 #include "cases/spec_keys.h"
 
@@ -126,8 +127,23 @@ static bool check_ranks(const Spec *spec, Error *error) {
            FAIL(error, "rank %d is left empty: the ranks before it hold the whole layer", spec->rank);
 }
 
+bool spec_partial_gain(const Spec *spec, double *gain, Error *error) {
+    *gain = 1;
+    for (int i = 0; i < spec->option_count; i++) {
+        if (!names_equal(spec->options[i].key, "partial_gain"))
+            continue;
+        if (spec->reduce == REDUCE_NONE)
+            return FAIL(error, "opt.partial_gain applies only with reduce");
+        if (!parse_real(spec->options[i].value, NUMBERS_POINT, gain, error))
+            return FAIL_WITHIN(error, "opt.partial_gain");
+    }
+    return (*gain >= 0x1p-64 && *gain <= 0x1p64) ||
+           FAIL(error, "opt.partial_gain is %g, but must be from 2^-64 to 2^64", *gain);
+}
+
 bool spec_validate(const Spec *spec, Error *error) {
-    if (!spec_keys_in_range(spec, error))
+    double gain = 1;
+    if (!spec_keys_in_range(spec, error) || !spec_partial_gain(spec, &gain, error))
         return false;
     if (spec->top_k > spec->experts)
         return FAIL(error, "top_k is %d, but there are only %d experts", spec->top_k, spec->experts);

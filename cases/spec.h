@@ -88,6 +88,9 @@ void spec_list_free(SpecList *list);
 
 /* Whether the values are within their limits and go together; the error names the key. */
 bool spec_validate(const Spec *spec, Error *error);
+/* opt.partial_gain, or 1: what multiplies the ranks' outputs before an all-reduce, to make a layer louder or quieter.
+ */
+bool spec_partial_gain(const Spec *spec, double *gain, Error *error);
 /* The canonical text, which parses back to the same case. */
 void spec_format(const Spec *spec, Text *text);
 /* The layer's sizes and formats for the spec's rank (rank 0 for RANK_DISTINCT), with no source and no static scales.

@@ -1,17 +1,12 @@
 #include "harness/reduce_trial.h"
 
 #include "base/names.h"
-#include "base/parse.h"
 #include "harness/reduce_partials.h"
 #include "harness/requests.h"
 #include "harness/workbench.h"
 #include "ref/allreduce_bounds.h"
 
 #include <math.h>
-
-/* opt.partial_gain multiplies the ranks' outputs, to show how a codec copes with louder or quieter layers. */
-static const char GAIN_OPTION[] = "partial_gain";
-static const double MOST_GAIN = 0x1p64;
 
 typedef struct {
     Subject *subject;
@@ -36,15 +31,6 @@ typedef struct {
     const uint16_t *first_y;
     Arena arena;
 } Sending;
-
-static bool read_gain(const Spec *spec, double *gain, Error *error) {
-    *gain = 1;
-    for (const KeyValue *option = spec->options; option < spec->options + spec->option_count; option++)
-        if (names_equal(option->key, GAIN_OPTION) && !parse_real(option->value, NUMBERS_POINT, gain, error))
-            return FAIL_WITHIN(error, "opt.%s", GAIN_OPTION);
-    return (*gain >= 1 / MOST_GAIN && *gain <= MOST_GAIN) ||
-           FAIL(error, "opt.%s is %g, but must be from 2^-64 to 2^64", GAIN_OPTION, *gain);
-}
 
 static void stop(Session *session, ReplyKind kind, Cause cause, const char *why) {
     ResultRow *row = &session->trial->row;
@@ -222,8 +208,9 @@ bool reduce_trial_run(Workbench *workbench, Subject *subject, const Spec *spec, 
                       Trial *trial, Tally *tally, Error *error) {
     Session session = {.subject = subject, .spec = spec, .options = options, .trial = trial, .tally = tally};
     spec_layer_shape(spec, &session.layer);
-    const Partials *partials =
-        read_gain(spec, &session.gain, error) ? partials_collect(workbench, subject, spec, options, error) : NULL;
+    const Partials *partials = spec_partial_gain(spec, &session.gain, error)
+                                   ? partials_collect(workbench, subject, spec, options, error)
+                                   : NULL;
     if (!partials)
         return false;
     if (partials->kind != REPLY_OK) {

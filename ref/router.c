@@ -51,9 +51,11 @@ static void exclude_groups(const Router *router, double *merits, double *group_m
             if (is_among_largest(members, size, i, router->groups_by_best ? 1 : 2))
                 group_merits[group] += members[i];
     }
-    for (int e = 0; e < router->experts; e++)
-        if (!is_among_largest(group_merits, router->groups, e / size, router->kept_groups))
-            merits[e] = -INFINITY;
+    for (int group = 0; group < router->groups; group++) {
+        bool kept = is_among_largest(group_merits, router->groups, group, router->kept_groups);
+        for (int i = 0; !kept && i < size; i++)
+            merits[group * size + i] = -INFINITY;
+    }
 }
 
 static void choose_experts(const Router *router, double *merits, double *group_merits, int32_t *ids) {

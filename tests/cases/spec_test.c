@@ -123,6 +123,8 @@ START_TEST(mistakes_name_their_key) {
         {SMALL ",tp=2,rank=2", "ranks 0 to 1"},
         {SMALL ",tp=8,rank=5", "rank 5 is left empty"},
         {SMALL ",reduce=fp", "needs tp"},
+        {SMALL ",opt.partial_gain=2", "only with reduce"},
+        {SMALL ",reduce=fp,tp=2,opt.partial_gain=0", "from 2^-64"},
         {SMALL ",layer=1", "checkpoint and layer"},
         {"model=gpt-oss-20b,top_k=33", "only 32 experts"},
         {"model=gpt-oss-20b,intermediate=720", "mxfp4 weights need a multiple of 32, such as 736"},
