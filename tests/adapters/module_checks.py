@@ -167,6 +167,7 @@ class Replies(unittest.TestCase):
 class Wire(unittest.TestCase):
     def test_round_trip(self):
         tensors = {"odd": torch.arange(3, dtype=torch.uint8), "none": torch.ones(0, 2), "y": torch.randn(3, 2).T}
+        tensors["pieces"] = torch.randn(600_001)
         stream = io.BytesIO()
         write_message(stream, Message({"text": "é\0\udc80"}, tensors))
         stream.seek(0)

@@ -110,5 +110,5 @@ def serve(name: str, load: Callable[[Layer], Kernel]) -> None:
     server, hello = Server(load, device), Message({"op": "hello", "name": name} | describe(device))
     replies.write(b"\nMOECHECK/1\n")  # an import may have left a line unfinished
     write_message(replies, hello)
-    while request := read_message(requests):
+    while request := read_message(requests, device):
         write_message(replies, server.answer(request))

@@ -24,6 +24,7 @@ DTYPES = {
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 MAX_HEADER_BYTES = 1 << 24
+PIECE_BYTES = 1 << 20
 
 
 @dataclass
@@ -49,15 +50,20 @@ def _memory(tensor: torch.Tensor) -> memoryview:
     return memoryview((ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr()))
 
 
-def _read_bytes(stream: BinaryIO, count: int) -> torch.Tensor:
-    data = torch.empty(count, dtype=torch.uint8, device="cpu")
-    if count and stream.readinto(_memory(data)) != count:  # type: ignore[attr-defined]
-        raise EOFError("the input ended inside a message")
+def _read_bytes(stream: BinaryIO, count: int, device: torch.device | str) -> torch.Tensor:
+    """In pieces, so that gigabytes of weights reach a GPU without a copy of them in host memory."""
+    data = torch.empty(count, dtype=torch.uint8, device=device)
+    staging = torch.empty(min(count, PIECE_BYTES), dtype=torch.uint8, device="cpu")
+    for begin in range(0, count, PIECE_BYTES):
+        piece = staging[: count - begin]
+        if stream.readinto(_memory(piece)) != len(piece):  # type: ignore[attr-defined]
+            raise EOFError("the input ended inside a message")
+        data[begin : begin + len(piece)] = piece
     return data
 
 
-def read_message(stream: BinaryIO) -> Message | None:
-    """The next message, with its tensors on the CPU, or None at the end of the input."""
+def read_message(stream: BinaryIO, device: torch.device | str = "cpu") -> Message | None:
+    """The next message, or None at the end of the input."""
     prefix = stream.read(8)
     if not prefix:
         return None
@@ -69,8 +75,8 @@ def read_message(stream: BinaryIO) -> Message | None:
     position = 0
     for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
         begin, end = entry["data_offsets"]
-        _read_bytes(stream, begin - position)
-        data, position = _read_bytes(stream, end - begin), end
+        _read_bytes(stream, begin - position, "cpu")
+        data, position = _read_bytes(stream, end - begin, device), end
         if entry["dtype"] in DTYPES:
             message.tensors[name] = data.view(DTYPES[entry["dtype"]]).reshape(entry["shape"])
     return message

@@ -11,7 +11,7 @@ from torch import Tensor
 from .. import Layer, Unsupported
 from ..environment import device_arch
 
-# Significant bits that the FP8 matrix instructions keep, where `moecheck fingerprint` has measured fewer than 24.
+# Significant bits that the FP8 matrix instructions keep, where they are known to keep fewer than 24.
 FP8_UNIT_BITS = {"sm_90": 14}
 
 
