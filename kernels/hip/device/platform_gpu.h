@@ -29,6 +29,7 @@ DEVICE void atomic_raise(uint32_t *address, uint32_t value) {
 DEVICE float exponential(float x) {
     return __builtin_expf(x);
 }
+DEVICE void prefetch(const void *) {}
 #else
 DEVICE int work_item() {
     return threadIdx.x;
@@ -48,9 +49,10 @@ DEVICE void atomic_raise(uint32_t *address, uint32_t value) {
 DEVICE float exponential(float x) {
     return expf(x);
 }
+DEVICE void prefetch(const void *address) {
+    asm volatile("prefetch.L2 [%0];" ::"l"(address));
+}
 #endif
-
-DEVICE void prefetch(const void *) {}
 
 /* Sixteen numbers of type T, each into a word of its own. */
 template <class T> DEVICE void widen(uint32_t (&words)[16], const uint8_t *bytes) {

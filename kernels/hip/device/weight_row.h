@@ -23,7 +23,8 @@ class WeightRow {
         }
         float scale = scales ? from_e8m0(scales[scale_offset(weights, 0, column / SLICE)]) : 1;
         const uint8_t *from = codes + code_offset(weights, 0, column);
-        prefetch(from + 256);
+        if (column + LOOK_AHEAD < end)
+            prefetch(from + code_offset(weights, 0, LOOK_AHEAD));
         uint32_t pairs[SLICE / 2];
         if (weights.format == CODES_E2M1) {
             uint8_t bytes[SLICE / 2];
@@ -47,6 +48,7 @@ class WeightRow {
     }
 
   private:
+    static constexpr int LOOK_AHEAD = 2 * K_STEP;
     const uint8_t *codes, *scales;
 
     DEVICE static size_t bytes_of(const Weights &weights, size_t values) {
