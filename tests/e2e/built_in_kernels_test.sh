@@ -36,10 +36,24 @@ contains out/results.csv "size=512x256 weights=plain scales=plain"
 contains out/results.csv "weights=w16 scales=s950"
 contains out/results.csv "weights=w16 scales=s1250"
 
+passes w4a8-cdna4 "$padded,tokens=3,activations=mxfp8,opt.swizzle=0,opt.time=3"
+contains out/results.csv "size=512x768 weights=plain scales=plain"
+cat out/*.log >log.txt
+contains log.txt "(median of 3)"
+passes quick-reduce "hidden=96,intermediate=256,experts=2,top_k=2,tokens=21,data=normal,tp=2|8,reduce=fp|int8|int6|int4|fp8,opt.cast=0|1"
+contains out/results.csv type=bf16
+
 for vectors in basic avx2; do
     MOECHECK_HOST_VECTORS=$vectors passes "w4a8 mxfp8" \
         "$small,weights=mxfp4|mxfp8,activations=mxfp8,calls=23,data=normal,opt.wave=32|64"
 done
+
+# The incidents suite has the other defects.
+expect 1 moecheck run --device host --kernel w4a16-ck-layout --case "$padded,opt.broken=pad-doubled" --out doubled
+same "$(column doubled/results.csv verdict)" fail
+expect 1 moecheck run --device host --kernel w4a8-cdna4 --out scrambled \
+    --case "hidden=384,intermediate=384,experts=2,top_k=2,activations=mxfp8,data=normal,opt.broken=no-padding"
+[[ $(column scrambled/results.csv outside) -gt 0 ]] || fail "a silent reshape should give wrong values"
 
 expect 1 moecheck run --device host --kernel w4a16 --case "$small,data=normal,opt.block_m=48" --out bad-option
 contains bad-option/results.csv "opt.block_m"
@@ -47,3 +61,8 @@ expect 3 moecheck run --device host --kernel w4a16 --case "$small,data=normal,op
 contains other-kernel/results.csv "is for w4a16-ck-layout"
 expect 2 moecheck-kernels-host w4a9
 printed "no kernel 'w4a9'"
+expect 0 moecheck-kernels-host w4a16 </dev/null
+printf 'abc' | expect 1 moecheck-kernels-host w4a16
+printed "ends inside a request"
+MOECHECK_GUARD_BYTES=some expect 1 moecheck-kernels-host w4a16 </dev/null
+printed MOECHECK_GUARD_BYTES

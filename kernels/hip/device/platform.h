@@ -31,8 +31,8 @@ class Range {
 
 /* Of `count` things that each take `width` consecutive work-items, those to act for. */
 DEVICE Range own(int count, int width = 1) {
-    int mine = work_item() / width % count;
-    return EMULATED ? Range(0, count) : Range(mine, mine + 1);
+    int first = EMULATED ? 0 : work_item() / width % count;
+    return {first, EMULATED ? count : first + 1};
 }
 
 #define COPIES(count) (EMULATED ? (count) : 1)
