@@ -1,1 +1,3 @@
 add_room(reports moecheck_cases)
+file(GLOB page_files CONFIGURE_DEPENDS page/*)
+add_data(page ${page_files})

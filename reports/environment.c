@@ -82,6 +82,11 @@ void environment_merge(Environment *environment, const Environment *from) {
     }
 }
 
+bool environment_is_bookkeeping(const EnvEntry *entry) {
+    static const char *const keys[] = {ENV_STATUS, ENV_ROWS, ENV_STARTED, ENV_SHARD, ENV_SHARDS, ENV_SELECTION, NULL};
+    return !*entry->kernel && names_find(keys, entry->key) >= 0;
+}
+
 bool environment_out_of_memory(const Environment *environment) {
     return environment->arena.failed || environment->index.failed;
 }

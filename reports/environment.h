@@ -36,6 +36,8 @@ void environment_set_hello(Environment *environment, const char *kernel, const c
 const char *environment_get(const Environment *environment, const char *kernel, const char *arch, const char *key);
 /* Adds the entries of `from`. Where the two differ, the value lists both. */
 void environment_merge(Environment *environment, const Environment *from);
+/* Whether the entry tracks the run's progress, and says nothing about what ran. */
+bool environment_is_bookkeeping(const EnvEntry *entry);
 bool environment_out_of_memory(const Environment *environment);
 
 bool environment_save(const Environment *environment, const char *path, Error *error);

@@ -1,7 +1,5 @@
 #include "reports/environment_changes.h"
 
-#include "base/names.h"
-
 #include <string.h>
 
 enum { MOST_CHANGES = 40, LONGEST_VALUE = 120 };
@@ -14,11 +12,6 @@ typedef struct {
     bool names_subjects;
     Arena arena;
 } ChangeTable;
-
-static bool is_bookkeeping(const EnvEntry *entry) {
-    static const char *const keys[] = {ENV_STATUS, ENV_ROWS, ENV_STARTED, ENV_SHARD, ENV_SHARDS, ENV_SELECTION, NULL};
-    return !*entry->kernel && names_find(keys, entry->key) >= 0;
-}
 
 static const char *shown(ChangeTable *table, const char *value) {
     if (strlen(value) <= LONGEST_VALUE)
@@ -56,13 +49,13 @@ static void find_changes(ChangeTable *table, const Environment *before, const En
     for (size_t i = 0; i < after->count; i++) {
         const EnvEntry *entry = &after->entries[i];
         const char *was = environment_get(before, entry->kernel, entry->arch, entry->key);
-        if (*entry->value && strcmp(was, entry->value) != 0 && !is_bookkeeping(entry) && has_subject_of(before, entry))
+        if (*entry->value && strcmp(was, entry->value) != 0 && !environment_is_bookkeeping(entry) && has_subject_of(before, entry))
             add_change(table, entry, was, entry->value);
     }
     for (size_t i = 0; i < before->count; i++) {
         const EnvEntry *entry = &before->entries[i];
         const char *is = environment_get(after, entry->kernel, entry->arch, entry->key);
-        if (*entry->value && !*is && !is_bookkeeping(entry) && has_subject_of(after, entry))
+        if (*entry->value && !*is && !environment_is_bookkeeping(entry) && has_subject_of(after, entry))
             add_change(table, entry, entry->value, "");
     }
 }
