@@ -1,5 +1,6 @@
 import contextlib
 import ctypes
+import functools
 import io
 import json
 import subprocess
@@ -11,7 +12,9 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from moecheck_adapters import Kernel, environment
+from moecheck_adapters import Call, Kernel, Layer, Unsupported, environment
+from moecheck_adapters.bundled import _common
+from moecheck_adapters.bundled._aiter_dispatch import DispatchWatcher
 from moecheck_adapters.server import Server
 from moecheck_adapters.wire import Message, read_message, write_message
 
@@ -211,6 +214,39 @@ class Hello(unittest.TestCase):
             git("add", ".")
             git("commit", "-qm", "Add")
             self.assertEqual((hello()["env.aiter"], hello()["env.aiter_commit"]), ("1.2", git("rev-parse", "HEAD")))
+
+
+class SharedParts(unittest.TestCase):
+    def layer(self, **changes):
+        request = load_request()
+        return Layer(request.metadata | changes, request.tensors)
+
+    def test_vllm_is_told_fewer_channels_than_a_rank_has(self):
+        layer = self.layer(hidden="2880", global_intermediate="2880", tp="4", intermediate="736")
+        self.assertEqual(_common.padded_sizes(layer), (3072, 768, 736))
+        self.assertEqual(_common.padded_sizes(layer, as_vllm=True), (3072, 768, 720))
+
+    def test_routes_of_other_ranks_weigh_nothing(self):
+        ids, weights = run_request().tensors["topk_ids"], torch.arange(1.0, 7).view(3, 2)
+        counts, gather, scatter, sorted_weights = _common.sort_routes(self.layer(), ids, weights)
+        self.assertEqual((counts.tolist(), gather.tolist()), ([5, 1], [0, 1, 3, 4, 5, 2]))
+        self.assertEqual(sorted_weights[scatter].tolist(), [0, 2, 3, 0, 0, 0])
+
+    def test_aiters_choice_is_reported_for_each_call(self):
+        class FusedMoe:
+            def get_2stage_cfgs(self, q_dtype_a, q_type):
+                stages = {"stage1": functools.partial(min, kernelName="tuned"), "stage2": functools.partial(max)}
+                return types.SimpleNamespace(block_m=32, ksplit=0, **stages)
+
+        module, call = FusedMoe(), Call(None, None, None)
+        watcher, mx = DispatchWatcher(module), types.SimpleNamespace(name="per_1x32")
+        module.get_2stage_cfgs(torch.float8_e4m3fn, q_type=mx)
+        watcher.report(self.layer(activations="auto"), call, "fp8=fn")
+        self.assertEqual((call.activations, call.recipe), ("mxfp8", "fp8=fn,combine=bf16"))
+        self.assertEqual(call.dispatch, "tuned max block_m=32 ksplit=0 activations=mxfp8")
+        module.get_2stage_cfgs(torch.bfloat16, mx)
+        with self.assertRaisesRegex(Unsupported, "use activations=auto"):
+            watcher.report(self.layer(activations="mxfp8"), call, "")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ import inspect
 import os
 from typing import Any
 
-import torch
-
 from .. import Call, Layer, Unsupported
 
 FP8_BY_QUANT_TYPE = {"per_1x32": "mxfp8", "per_1x128": "fp8_block", "per_Token": "fp8_token"}
@@ -37,8 +35,8 @@ class DispatchWatcher:
 
         fused_moe_module.get_2stage_cfgs = watched
 
-    def report(self, layer: Layer, call: Call) -> None:
-        """Describes, in `call`, the fused_moe call that has just been made."""
+    def report(self, layer: Layer, call: Call, recipe: str) -> None:
+        """Describes, in `call`, the fused_moe call that has just been made. `recipe` is what holds for every call."""
         choice, self._choice = self._choice, None
         if choice is None:
             # gfx1250's grouped kernel returns before the look-up. It has no bf16 form.
@@ -49,16 +47,16 @@ class DispatchWatcher:
             call.activations = _activations(layer, arguments, metadata)
             stages = [_stage_name(stage) for stage in (metadata.stage1, metadata.stage2) if stage is not None]
             call.dispatch = f"{' '.join(stages)} block_m={metadata.block_m} ksplit={metadata.ksplit}"
-            call.recipe = self._recipe(arguments, metadata)
+            call.recipe = ",".join(filter(None, (recipe, self._combine(metadata))))
         call.dispatch += f" activations={call.activations}"
         # Less precision than the case asks for is judged, and fails. More would fail too, but is no fault.
         if call.activations == "bf16" and layer.activations not in ("bf16", "auto"):
             raise Unsupported("aiter does not quantise activations at this token count; use activations=auto")
 
-    def _recipe(self, arguments: dict[str, Any], metadata: Any) -> str:
+    def _combine(self, metadata: Any) -> str:
+        """Most kernels add a token's experts with bf16 atomics; some store them and reduce in a kernel apart."""
         reduces_apart = getattr(self._module, "stage2_uses_route_reduce", lambda _stage: False)
-        combine = "any" if metadata.stage2 is not None and reduces_apart(metadata.stage2) else "bf16"
-        return f"combine={combine},fp8={'fnuz' if arguments['q_dtype_a'] == torch.float8_e4m3fnuz else 'fn'}"
+        return "combine=any" if metadata.stage2 is not None and reduces_apart(metadata.stage2) else "combine=bf16"
 
 
 def _activations(layer: Layer, arguments: dict[str, Any], metadata: Any) -> str:

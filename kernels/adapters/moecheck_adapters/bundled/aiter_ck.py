@@ -19,6 +19,8 @@ from ._common import glu_kind, pad_to, padded_mx_weights, padded_sizes
 fused_moe = importlib.import_module("aiter.fused_moe")
 watcher = DispatchWatcher(fused_moe)
 
+IS_FNUZ = dtypes.fp8 == torch.float8_e4m3fnuz
+RECIPE = "fp8=fnuz" if IS_FNUZ else ""
 ACTIVATION_TYPES = {"silu": ActivationType.Silu, "gelu": ActivationType.Gelu, "swiglu_oai": ActivationType.Swiglu}
 # For each weight format, aiter's name for it and the activation formats that go with it.
 FORMATS = {
@@ -34,7 +36,7 @@ FORMATS = {
 def _plain_weights(layer: Layer, name: str) -> dict[str, Any]:
     codes, scales = layer.tensors[name], layer.tensors.get(f"{name}_scale")
     if scales is not None:
-        if dtypes.fp8 == torch.float8_e4m3fnuz:
+        if IS_FNUZ:
             # The same byte is worth half as much, and -0 would be NaN.
             raw = codes.view(torch.uint8)
             codes, scales = raw.masked_fill(raw == 0x80, 0).view(dtypes.fp8), 2 * scales
@@ -90,7 +92,7 @@ def load(layer: Layer) -> Kernel:
     def run(call: Call) -> Tensor:
         x = pad_to(call.x, hidden)
         y = fused_moe.fused_moe(x, topk_weight=call.topk_weights, topk_ids=call.topk_ids, **arguments)
-        watcher.report(layer, call)
+        watcher.report(layer, call, RECIPE)
         return y[:, : layer.hidden]
 
-    return Kernel(run, constants=[value for value in arguments.values() if isinstance(value, Tensor)])
+    return Kernel(run, RECIPE, constants=[value for value in arguments.values() if isinstance(value, Tensor)])

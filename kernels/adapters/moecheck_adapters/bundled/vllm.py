@@ -111,6 +111,7 @@ def load(layer: Layer) -> Kernel:
     method = moe.routed_experts.quant_method
     experts = type(method.moe_kernel.fused_experts).__name__
     watcher = DispatchWatcher(importlib.import_module("aiter.fused_moe")) if experts == "AiterExperts" else None
+    recipe = _recipe(layer, experts)
     wants_logits = layer.option("router", "given", "fused") == "fused" or method.is_monolithic
 
     def run(call: Call) -> Tensor:
@@ -123,8 +124,8 @@ def load(layer: Layer) -> Kernel:
             y = moe(call.x, logits)
         call.activations = "bf16" if layer.activations == "auto" else layer.activations
         if watcher:
-            watcher.report(layer, call)
+            watcher.report(layer, call, recipe)
         call.dispatch = f"{experts} {call.dispatch}".strip()
         return y
 
-    return Kernel(run, _recipe(layer, experts), wants_logits, constants=[parameter.data for parameter in moe.parameters()])
+    return Kernel(run, recipe, wants_logits, constants=[parameter.data for parameter in moe.parameters()])
