@@ -88,9 +88,10 @@ void plan_put_row(const Plan *plan, const char *spec_text, const char *rules, co
 
 static void print_sizes(const Plan *plan, FILE *stream) {
     fprintf(stream, "%s at %dx%d", plan->backend, plan->padded_hidden, plan->padded_intermediate);
+    if (plan->padded_hidden != plan->spec->hidden || plan->padded_intermediate != plan->loaded_intermediate)
+        fprintf(stream, " from %dx%d", plan->spec->hidden, plan->loaded_intermediate);
     if (plan->padding_bytes > 0)
-        fprintf(stream, ", padded from %dx%d (+%.1f%%, %.1f MiB a layer)", plan->spec->hidden,
-                plan->loaded_intermediate,
+        fprintf(stream, "; padding adds %.1f%%, %.1f MiB a layer",
                 100.0 * (double)plan->padding_bytes / (double)(plan->weight_bytes - plan->padding_bytes),
                 (double)plan->padding_bytes / (1 << 20));
 }

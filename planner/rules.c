@@ -13,6 +13,7 @@
 const char *const GLU_KIND_NAMES[] = {"silu", "gelu", "swiglu_oai", NULL};
 static const char *const PADS_NAMES[] = {"unused", "loaded", "even", "lost", NULL};
 static const char *const SEVERITY_NAMES[] = {"fail", "warn", NULL};
+static const char NO_BREAK_SPACE[] = "\xC2\xA0";
 
 enum { MAX_RULES = 1000, MAX_MULTIPLE = 1 << 16, MAX_PAD_FACTOR = 16 };
 
@@ -93,6 +94,8 @@ static bool read_items(RowReader reader, int column, AddItem *add, void *list) {
     char *rest = arena_strdup(reader.arena, cell(reader, column));
     if (!rest)
         return FAIL_NO_MEMORY(reader.error);
+    for (char *space = rest; (space = strstr(space, NO_BREAK_SPACE));)
+        memset(space, ' ', strlen(NO_BREAK_SPACE));
     for (char *piece; (piece = strsep(&rest, "|,;"));) {
         if (parse_is_blank(piece) || add(list, piece + strspn(piece, " "), reader.error))
             continue;
@@ -177,6 +180,9 @@ static bool read_count(RowReader reader, int column, int blank, int most, int *v
 }
 
 static bool read_conditions(RowReader reader, Rule *rule) {
+    /* Otherwise a stray line, such as "Total", would be a backend that takes everything. */
+    if (parse_is_blank(cell(reader, ARCHS)))
+        return CSV_FAIL(reader.table, reader.row, ARCHS, reader.error, "expected the rule's archs, or 'any'");
     return read_archs(reader, ARCHS, &rule->archs) && read_set(reader, WEIGHTS, WEIGHT_FORMAT_NAMES, &rule->weights) &&
            read_set(reader, ACTIVATIONS, ACTIVATION_FORMAT_NAMES, &rule->activations) &&
            read_set(reader, GLU, GLU_KIND_NAMES, &rule->glus) &&

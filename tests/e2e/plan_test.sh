@@ -17,6 +17,8 @@ done
 # The sixth incident.
 expect 1 moecheck plan --case "$w4a8,tp=1|2|4|8" --arch gfx950 --out sixth
 same "$(column sixth/plan.csv cause | paste -sd,)" ,,padding,padding
+sed 's/,even/,loaded/' "$MOECHECK_SOURCE/planner/rules/vllm.csv" >cured.csv
+expect 0 moecheck plan --case "$w4a8,tp=1|2|4|8" --arch gfx950 --rules cured.csv
 
 # Incident 5, and the gate between its two rule sets.
 expect 1 moecheck plan --case model=gpt-oss-20b --arch gfx942 --rules incident-5 --out after
@@ -24,6 +26,8 @@ printed "ck-w4a16 is chosen on gfx942"
 expect 0 moecheck plan --case model=gpt-oss-20b --arch gfx942 --out before
 printed "ck-w4a16: not on gfx942"
 same "$(column before/plan.csv backend)" triton
+expect 1 moecheck compare before after
+printed ck-w4a16
 
 # A row for each case and arch, however often they are named, and its spec replays it.
 expect 0 moecheck plan --case model=gpt-oss-20b --case model=gpt-oss-20b --arch 'gfx942|MI300X' --arch gfx90a --out twice

@@ -141,7 +141,7 @@ END_TEST
 
 START_TEST(conditions_on_ranks_and_sizes_are_explained) {
     const char *rules = scratch_file("rules.csv", "backend,archs,min_tp,max_ep,needs_multiple\n"
-                                                  "wide,,8\nlocal,,,1\naligned,,,,256\nlast\n");
+                                                  "wide,any,8\nlocal,any,,1\naligned,any,,,256\nlast,any\n");
     Plan plan = plan_for(rules, "model=gpt-oss-20b,tp=4,ep=2", "gfx950");
     ck_assert_str_eq(plan.rejected,
                      "wide: not at tp=4; local: not at ep=2; aligned: a rank's 720 channels are not a multiple of 256");
@@ -175,10 +175,11 @@ START_TEST(archs_go_by_the_names_that_users_know) {
 END_TEST
 
 START_TEST(a_spreadsheets_rules_read_the_same) {
-    const char *rules = scratch_file("saved.csv", "\xEF\xBB\xBFOur stack\r\n\r\n"
-                                                  "Round Hidden;Owner;BACKEND;GPU;Activations;Scale Layout\r\n"
-                                                  "256,0;us;My-Kernel;AMD Instinct MI355X, MI300X;FP8 Static | BF16;"
-                                                  "CDNA4_Scale\r\n");
+    const char *rules =
+        scratch_file("saved.csv", "\xEF\xBB\xBFOur stack\r\n\r\n"
+                                  "Round Hidden;Owner;BACKEND;GPU;Activations;Scale Layout\r\n"
+                                  "256,0;us;My-Kernel;AMD Instinct MI355X, MI300X;FP8 Static | mxfp4\xC2\xA0mxfp8;"
+                                  "CDNA4_Scale\r\n");
     Plan plan = plan_for(rules, "model=gpt-oss-20b,intermediate=512,activations=fp8_static", "gfx942");
     ck_assert_str_eq(plan.backend, "my-kernel");
     ck_assert_int_eq(plan.padded_hidden, 3072);
@@ -192,12 +193,13 @@ START_TEST(mistakes_in_rules_are_located) {
         {"backend,archs\n", "expected 1 to 1000 rules"},
         {"backend,archs\na,gfx950\n,gfx942\n", "bad.csv:3: column 'backend'"},
         {"backend,archs\na,gfx950 gfx924\n", "bad.csv:2: column 'archs': unknown arch 'gfx924'"},
+        {"backend,archs\na,gfx950\nTotal\n", "bad.csv:3: column 'archs'"},
         {"backend,archs\na,mi3*\n", "expected a pattern"},
-        {"backend,archs,activations\na,,bf16 fp8_statc\n", "did you mean 'fp8_static'"},
-        {"backend,archs,round_hiden\na,,256\n", "round_hidden"},
-        {"backend,archs,round_hidden\na,,0\n", "bad.csv:2: column 'round_hidden'"},
-        {"backend,archs,scale_layout\na,,a16w4_weight\n", "expected a layout for scales"},
-        {"backend,archs,min_tp,max_tp\na,,4,2\n", "at least min_tp"},
+        {"backend,archs,activations\na,any,bf16 fp8_statc\n", "did you mean 'fp8_static'"},
+        {"backend,archs,round_hiden\na,any,256\n", "round_hidden"},
+        {"backend,archs,round_hidden\na,any,0\n", "bad.csv:2: column 'round_hidden'"},
+        {"backend,archs,scale_layout\na,any,a16w4_weight\n", "expected a layout for scales"},
+        {"backend,archs,min_tp,max_tp\na,any,4,2\n", "at least min_tp"},
     };
     Error error;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
