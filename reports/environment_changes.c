@@ -49,7 +49,8 @@ static void find_changes(ChangeTable *table, const Environment *before, const En
     for (size_t i = 0; i < after->count; i++) {
         const EnvEntry *entry = &after->entries[i];
         const char *was = environment_get(before, entry->kernel, entry->arch, entry->key);
-        if (*entry->value && strcmp(was, entry->value) != 0 && !environment_is_bookkeeping(entry) && has_subject_of(before, entry))
+        if (*entry->value && strcmp(was, entry->value) != 0 && !environment_is_bookkeeping(entry) &&
+            has_subject_of(before, entry))
             add_change(table, entry, was, entry->value);
     }
     for (size_t i = 0; i < before->count; i++) {

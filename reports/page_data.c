@@ -107,10 +107,20 @@ static void put_evidence(Encoder *encoder, const ResultRow *row) {
 /* In the order of readRow in page/data.js. */
 static void put_row(Encoder *encoder, const MergedRow *merged_row, const RunSet *set) {
     const ResultRow *row = merged_row->run.row;
-    const char *const texts[] = {row->kernel, row->arch,      row->label,   merged_row->model,
-                                 row->case_name, row->data,   row->spec,    VERDICT_NAMES[row->verdict],
-                                 CAUSE_NAMES[row->cause], row->diagnosis, row->message, row->recipe,
-                                 row->dispatch, row->activations};
+    const char *const texts[] = {row->kernel,
+                                 row->arch,
+                                 row->label,
+                                 merged_row->model,
+                                 row->case_name,
+                                 row->data,
+                                 row->spec,
+                                 VERDICT_NAMES[row->verdict],
+                                 CAUSE_NAMES[row->cause],
+                                 row->diagnosis,
+                                 row->message,
+                                 row->recipe,
+                                 row->dispatch,
+                                 row->activations};
     const double figures[] = {row->rms_error, row->max_error, row->envelope, row->gain, row->seconds};
     put_raw(encoder, "\n[");
     for (size_t i = 0; i < COUNT_OF(texts); i++)

@@ -91,8 +91,9 @@ static void put_group(CsvWriter *writer, const Group *group) {
 }
 
 bool report_save_summary_table(const Merged *merged, const char *folder, Error *error) {
-    static const char *const columns[] = {"kernel", "arch", "label", "model", "verdict", "rows", "pass", "fail",
-                                          "inconclusive", "unsupported", "rms_error", "max_error", "causes", NULL};
+    static const char *const columns[] = {"kernel", "arch", "label",        "model",       "verdict",   "rows",
+                                          "pass",   "fail", "inconclusive", "unsupported", "rms_error", "max_error",
+                                          "causes", NULL};
     Arena arena = {0};
     const char *path = path_join(&arena, folder, "summary.csv");
     if (!path)

@@ -71,8 +71,9 @@ static void add_matrix(Document *document, const Merged *merged, Arena *arena) {
         cells[i] = cell ? cell : "not run";
     }
     document_table(document, cells, matrix->lines, matrix->columns);
-    document_paragraph(document, "In brackets: the worst RMS error, as a share of the signal. For an all-reduce, that is "
-                                 "what its codec costs.");
+    document_paragraph(document,
+                       "In brackets: the worst RMS error, as a share of the signal. For an all-reduce, that is "
+                       "what its codec costs.");
     if (matrix->left_out)
         document_paragraph(document, "%zu more cells are in summary.csv.", matrix->left_out);
 }
@@ -96,7 +97,8 @@ static void add_environments(Document *document, const Environment *environment)
     for (size_t i = 0; i < environment->count && lines <= MOST_FACTS; i++) {
         const EnvEntry *entry = &environment->entries[i];
         if (!environment_is_bookkeeping(entry) && strcmp(entry->key, "name") != 0 && strcmp(entry->key, "arch") != 0)
-            memcpy((void *)cells[lines++], (const char *[]){entry->kernel, entry->arch, entry->key, entry->value}, sizeof *cells);
+            memcpy((void *)cells[lines++], (const char *[]){entry->kernel, entry->arch, entry->key, entry->value},
+                   sizeof *cells);
     }
     if (lines == 1)
         return;

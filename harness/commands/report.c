@@ -43,8 +43,9 @@ const Command COMMAND_REPORT = {
     .name = "report",
     .summary = "Merge runs and shards into a CSV file for each arch, Markdown and a web page",
     .usage = "DIR... --out DIR",
-    .details = "Each folder is a run, or holds runs at any depth. Where runs share a row, the newest counts.\n"
-               "Failures are reported, not gated on: the status is 0, or 3 if a run is incomplete or a shard is missing.",
+    .details =
+        "Each folder is a run, or holds runs at any depth. Where runs share a row, the newest counts.\n"
+        "Failures are reported, not gated on: the status is 0, or 3 if a run is incomplete or a shard is missing.",
     .example = "moecheck report runs/gfx942 runs/gfx950 --out report",
     .flags = (const Flag[]){{"out", "DIR", "where index.html, summary.md, summary.csv and ARCH.csv go", false}, {0}},
     .min_operands = 1,
