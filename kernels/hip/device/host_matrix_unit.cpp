@@ -35,7 +35,7 @@ DEVICE void transpose_group(uint32_t *to, const Slice *lanes) {
 }
 
 template <int WIDTH> struct VectorsOf {
-    typedef float Floats __attribute__((vector_size(4 * WIDTH), aligned(4), may_alias));
+    typedef float Floats __attribute__((vector_size(4 * WIDTH)));
     typedef uint32_t Words __attribute__((vector_size(4 * WIDTH), may_alias));
 };
 
@@ -65,10 +65,14 @@ template <int WIDTH, int ROWS> DEVICE void multiply_rows(const Registers &regist
     int elements = TILE * TILE / registers.wave;
     _Pragma("GCC unroll 8") for (int row = 0; row < ROWS; row++) {
         int i = first + row;
-        auto *sums = (Floats *)(registers.sums + registers.wave * (i & (elements - 1)) + 16 * (i / elements));
-        for (int vector = 0; vector < VECTORS; vector++)
-            sums[vector] += (even[row][vector] + odd[row][vector]) * ((const Floats *)registers.column_scales)[vector] *
-                            registers.row_scales[i];
+        float *sums = registers.sums + registers.wave * (i & (elements - 1)) + 16 * (i / elements);
+        for (int vector = 0; vector < VECTORS; vector++) {
+            Floats sum, column_scales;
+            memcpy(&sum, sums + WIDTH * vector, sizeof sum);
+            memcpy(&column_scales, registers.column_scales + WIDTH * vector, sizeof column_scales);
+            sum += (even[row][vector] + odd[row][vector]) * column_scales * registers.row_scales[i];
+            memcpy(sums + WIDTH * vector, &sum, sizeof sum);
+        }
     }
 }
 
