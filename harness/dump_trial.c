@@ -94,27 +94,15 @@ static bool find_best(const Dump *dump, const Recipe *recipe, Attempt *best, Err
 }
 
 /* The likeliest reasons for a failure that is no kernel's fault. */
-static bool add_advice(const Dump *dump, const Recipe *recipe, ResultRow *row, Error *error) {
-    for (ActivationFormat format = ACTIVATIONS_BF16; format < ACTIVATIONS_AUTO; format++) {
-        Error impossible;
-        Attempt other;
-        if (format == dump->specs.specs->activations || !checkpoint_input_allows(&dump->input, format, &impossible))
-            continue;
-        if (!attempt(dump, format, recipe, &other, error))
-            return false;
-        if (!fails(&other) && 10 * other.judgement.conclusive_tokens >= 9 * other.judgement.tokens) {
-            row->message = arena_printf(
-                dump->arena,
-                "%s The output is right for %s activations; if the server is meant to use them, pass --activations %s.",
-                row->message, ACTIVATION_FORMAT_NAMES[format], ACTIVATION_FORMAT_NAMES[format]);
-            return true;
-        }
-    }
-    if (dump->input.routed_here)
-        row->message = arena_printf(dump->arena,
-                                    "%s The dump has no topk_weights, so a router that rounds to bf16 would fail too.",
-                                    row->message);
-    return true;
+static void add_advice(const Dump *dump, ResultRow *row) {
+    if (*row->diagnosis)
+        return;
+    const char *formats = dump->options->activations == ACTIVATIONS_AUTO
+                              ? " If the server is meant to use another activation format, pass --activations."
+                              : "";
+    const char *routing =
+        dump->input.routed_here ? " The dump has no topk_weights, so a router that rounds to bf16 would fail too." : "";
+    row->message = arena_printf(dump->arena, "%s%s%s", row->message, formats, routing);
 }
 
 static bool judge_dump(const Dump *dump, ResultRow *row, Error *error) {
@@ -139,9 +127,11 @@ static bool judge_dump(const Dump *dump, ResultRow *row, Error *error) {
                        .outside = best.judgement.outside_by_token,
                        .y = dump->y,
                        .cause = row->cause};
-    if (fails(&best) &&
-        (!diagnose(dump->specs.specs, &call, 1, row, dump->arena, error) || !add_advice(dump, &recipe, row, error)))
-        return false;
+    if (fails(&best)) {
+        if (!diagnose(dump->specs.specs, &call, 1, row, dump->arena, error))
+            return false;
+        add_advice(dump, row);
+    }
     return !dump->arena->failed || FAIL_NO_MEMORY(error);
 }
 

@@ -41,7 +41,8 @@ printed "no tensor 'y'"
 # A server that quantises although the checkpoint does not call for it fails, and is told so.
 expect 0 moecheck ref --checkpoint mixtral --layer 0 --input no-output --activations mxfp8 --out quantised
 judge 1 quantised
-printed "pass --activations mxfp8"
+printed "computes with mxfp8 activations"
+printed "pass --activations"
 judge 0 quantised --activations mxfp8
 
 expect 0 moecheck run --device host --checkpoint mixtral --layer 0 --case tokens=5,tp=2,data=normal --out run
