@@ -19,3 +19,6 @@ foreach(target spec recipe case_file message config)
   target_link_libraries(${target} parsers csv jansson m)
   target_link_options(${target} PRIVATE LINKER:--wrap=file_read,--wrap=path_exists,--wrap=path_is_folder)
 endforeach()
+
+# Tracing the comparisons of its edit distance would take half of all the time, and guide nothing.
+set_source_files_properties(${root}/base/names.c PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
