@@ -43,7 +43,7 @@ VECTORISED(static, score_elements, (Envelope row, bool truncates, const uint16_t
 
 TokenScore score_token(Envelope row, const Recipe *recipe, const uint16_t *y) {
     TokenScore score;
-    score_elements(row, recipe->output == OUTPUT_TRUNCATE, y, &score);
+    score_elements(row, recipe_truncates(recipe), y, &score);
     /* Where the reference itself overflows or is NaN there is nothing to hold the kernel to. */
     return isfinite(score.signal + score.half_widths) ? score : (TokenScore){0};
 }

@@ -92,10 +92,10 @@ ALWAYS_INLINE double finish_strip(Totals *restrict totals, int terms, const Reci
         totals->hi[i] += slack;
         variance += 2 * y_ulp * y_ulp + totals->ulp_squares[i] + sum_noise * sum_ulp * sum_ulp;
     }
-    bool truncates = recipe->output == OUTPUT_TRUNCATE;
+    bool truncates = recipe_truncates(recipe), may_round = recipe->combine == PRECISION_ANY;
     for (int i = 0; truncates && i < count; i++) {
-        totals->lo[i] = truncate_bf16(totals->lo[i]);
-        totals->hi[i] = truncate_bf16(totals->hi[i]);
+        totals->lo[i] = lesser(truncate_bf16(totals->lo[i]), may_round ? totals->lo[i] : INFINITY);
+        totals->hi[i] = greater(truncate_bf16(totals->hi[i]), may_round ? totals->hi[i] : -INFINITY);
     }
 #pragma omp simd
     for (int i = 0; i < count; i++) {

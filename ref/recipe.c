@@ -76,6 +76,10 @@ Recipe recipe_unknown(void) {
                     .bits = 24};
 }
 
+bool recipe_truncates(const Recipe *recipe) {
+return recipe->output == OUTPUT_TRUNCATE && recipe->combine != PRECISION_BF16;
+}
+
 Recipe recipe_plain(Recipe recipe) {
     Precision *precisions[] = {&recipe.gemm1, &recipe.gate,     &recipe.glu,
                                &recipe.gemm2, &recipe.weighted, &recipe.combine};

@@ -49,5 +49,7 @@ Recipe recipe_covering(const Recipe *a, const Recipe *b);
 /* Canonical. Leaves out keys that are `any` or have their default; "any" if nothing is left. */
 void recipe_format(const Recipe *recipe, Text *text);
 bool recipe_equal(const Recipe *a, const Recipe *b);
+/* A sum that is kept in bf16 has no fp32 result to truncate. */
+bool recipe_truncates(const Recipe *recipe);
 /* With each `any` replaced by f32 or rceil. */
 Recipe recipe_plain(Recipe recipe);

@@ -24,7 +24,7 @@ Envelope envelope_rows(const Envelope *envelope, int first, int tokens) {
 }
 
 static double round_output(double value, const Recipe *recipe) {
-    return round_bf16(recipe->output == OUTPUT_TRUNCATE ? truncate_bf16(value) : value);
+    return round_bf16(recipe_truncates(recipe) ? truncate_bf16(value) : value);
 }
 
 void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y) {

@@ -1,0 +1,64 @@
+#include "base/numeric.h"
+#include "harness/fingerprint.h"
+#include "tests/support/check_main.h"
+#include "tests/support/generated_case.h"
+#include "tests/support/simulated_kernel.h"
+
+/* What is found for a kernel that is asked for one format, and uses `used` and the recipe. */
+static Fingerprint study(const char *asked, ActivationFormat used, const char *recipe_text, double alpha) {
+    static const char *const families[] = {"normal", "edges"};
+    Recipe recipe = recipe_plain(recipe_from(recipe_text));
+    GeneratedCase generated[2];
+    CallRecord calls[2];
+    for (int i = 0; i < 2; i++) {
+        generated_case_open(&generated[i], "hidden=256,intermediate=128,experts=4,top_k=4,tokens=8,alpha=1.702,limit=7,beta=1,bias=1,activations=%s,data=%s", asked, families[i]);
+        Layer real = generated[i].layer;
+        real.activations = used;
+        real.alpha = alpha;
+        calls[i] = (CallRecord){.layer = generated[i].layer, .batch = generated[i].batch,
+                                .y = simulate_kernel(&real, &generated[i].batch, &recipe, ORDER_STRIDED, 1, &generated[i].arena)};
+    }
+    Fingerprint found;
+    Error error;
+    ASSERT_OK(fingerprint_find(calls, 2, (MatrixUnit){.bits = 24}, &found, &error));
+    generated_case_close(&generated[0]);
+    generated_case_close(&generated[1]);
+    return found;
+}
+
+START_TEST(recipes_are_recovered_key_by_key) {
+    static const struct {
+        ActivationFormat format;
+        const char *recipe;
+    } kernels[] = {
+        {ACTIVATIONS_BF16, "gemm1=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32"},
+        {ACTIVATIONS_BF16, "gemm1=bf16,gate=bf16,glu=bf16,gemm2=bf16,weighted=f32,combine=f32,output=truncate"},
+        {ACTIVATIONS_FP8_STATIC, "gemm1=f32,glu=f32,gemm2=f32,weighted=bf16,combine=bf16"},
+        {ACTIVATIONS_FP8_BLOCK, "gemm1=bf16,glu=bf16,gemm2=f32,weighted=f32,combine=f32,fp8=fnuz,dequant=bf16"},
+        {ACTIVATIONS_MXFP8, "gemm1=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32,x_rule=rceil,mid_rule=floor"},
+        {ACTIVATIONS_MXFP4, "gemm1=bf16,glu=bf16,gemm2=bf16,weighted=bf16,combine=f32,x_rule=near15,mid_rule=even,ties=away"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        Fingerprint found = study(ACTIVATION_FORMAT_NAMES[kernels[i].format], kernels[i].format, kernels[i].recipe, 1.702);
+        Text text = {0};
+        recipe_format(&found.recipe, &text);
+        ck_assert_str_eq(text_string(&text), kernels[i].recipe);
+        ck_assert(found.explains && found.activations == kernels[i].format);
+        text_free(&text);
+    }
+}
+END_TEST
+
+START_TEST(a_kernel_that_quantises_unasked_is_noticed) {
+    Fingerprint found = study("bf16", ACTIVATIONS_MXFP8, "weighted=bf16", 1.702);
+    ck_assert(found.explains);
+    ck_assert_int_eq(found.activations, ACTIVATIONS_MXFP8);
+}
+END_TEST
+
+START_TEST(no_recipe_excuses_a_wrong_kernel) {
+    ck_assert(!study("bf16", ACTIVATIONS_BF16, "", 1.5).explains);
+}
+END_TEST
+
+TEST_MAIN(recipes_are_recovered_key_by_key, a_kernel_that_quantises_unasked_is_noticed, no_recipe_excuses_a_wrong_kernel)

@@ -1,0 +1,190 @@
+#include "tests/support/simulated_kernel.h"
+
+#include "base/numeric.h"
+#include "ref/quantize.h"
+#include "tests/support/generated_case.h"
+
+#include <math.h>
+
+typedef struct {
+    const Layer *layer;
+    const Batch *batch;
+    const Recipe *recipe;
+    SummationOrder order;
+    bool variant; /* multiplies by reciprocals, and distributes the gate over up + beta */
+    size_t routes;
+    Arena *arena;
+} Kernel;
+
+static float rounded(Precision precision, float value) {
+    return precision == PRECISION_BF16 ? bf16_to_float(bf16_from_double(value)) : value;
+}
+
+static void quantize_mx(const Kernel *kernel, float *values, size_t count, Element element, ScaleRule rule) {
+    uint8_t *codes = ARENA_NEW(kernel->arena, uint8_t, count),
+            *scales = ARENA_NEW(kernel->arena, uint8_t, count / MX_BLOCK);
+    mx_quantize(values, count, element, rule, kernel->recipe->ties, codes, scales);
+    for (size_t i = 0; i < count; i++) {
+        unsigned code = element == ELEMENT_E2M1 ? codes[i / 2] >> (i % 2 * 4) & 15 : codes[i];
+        values[i] = (float)element_decode(element, code) * e8m0_decode(scales[i / MX_BLOCK]);
+    }
+}
+
+static void quantize_fp8(const Kernel *kernel, float *values, size_t length, Element element, float static_scale) {
+    ActivationFormat format = kernel->layer->activations;
+    const Recipe *recipe = kernel->recipe;
+    Fp8Scheme scheme = {.element = element,
+                        .ties = recipe->ties,
+                        .block_rows = format == ACTIVATIONS_FP8_TENSOR ? kernel->routes : 1,
+                        .block_columns = format == ACTIVATIONS_FP8_BLOCK ? FP8_BLOCK : length,
+                        .max = (float)(recipe->fp8_max > 0 ? recipe->fp8_max : element_info(element)->max),
+                        .static_scale = format == ACTIVATIONS_FP8_STATIC ? static_scale : 0,
+                        .by_reciprocal = kernel->variant};
+    size_t count = kernel->routes * length, per_row = CEIL_DIV(length, scheme.block_columns);
+    uint8_t *codes = ARENA_NEW(kernel->arena, uint8_t, count);
+    float *scales = ARENA_NEW(kernel->arena, float, kernel->routes *per_row);
+    fp8_quantize(values, kernel->routes, length, &scheme, codes, scales);
+    for (size_t i = 0; i < count; i++) {
+        float scale = scales[i / length / scheme.block_rows * per_row + i % length / scheme.block_columns];
+        values[i] = rounded(recipe->dequant, (float)element_decode(element, codes[i]) * scale);
+    }
+}
+
+static void quantize(const Kernel *kernel, float *values, int length, ScaleRule rule, float static_scale) {
+    ActivationFormat format = kernel->layer->activations;
+    Element fp8 = kernel->recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : ELEMENT_E4M3FN;
+    if (activation_block(format) == MX_BLOCK)
+        quantize_mx(kernel, values, kernel->routes * length, format == ACTIVATIONS_MXFP4 ? ELEMENT_E2M1 : fp8, rule);
+    else if (format != ACTIVATIONS_BF16)
+        quantize_fp8(kernel, values, (size_t)length, fp8, static_scale);
+    for (size_t i = 0; format == ACTIVATIONS_BF16 && i < kernel->routes * length; i++)
+        values[i] = rounded(PRECISION_BF16, values[i]);
+}
+
+static float matrix_unit_dot(const Recipe *recipe, const float *x, const float *w, int length) {
+    float total = 0;
+    double sum = 0;
+    for (int start = 0; start < length; start += 16) {
+        int end = MIN(length, start + 16);
+        double largest = fabs(sum);
+        for (int k = start; k < end; k++)
+            largest = fmax(largest, fabs((double)x[k] * w[k]));
+        /* Units that return fp32 keep two more bits inside. */
+        double step = largest > 0 ? ldexp(1, ilogb(largest) - (recipe->bits == 24 ? 25 : recipe->bits)) : 1;
+        sum = trunc(sum / step);
+        for (int k = start; k < end; k++)
+            sum += trunc((double)x[k] * w[k] / step);
+        sum = (float)(sum * step);
+        if (end == length || (recipe->promote && end % recipe->promote == 0)) {
+            total += (float)sum;
+            sum = 0;
+        }
+    }
+    return total;
+}
+
+static float dot(const Kernel *kernel, const float *x, const float *w, int length) {
+    if (kernel->order == ORDER_MATRIX_UNIT)
+        return matrix_unit_dot(kernel->recipe, x, w, length);
+    float sums[8] = {0}, total = 0;
+    for (int i = 0; i < length; i++) {
+        int k = kernel->order == ORDER_BACKWARD ? length - 1 - i : i;
+        sums[kernel->order == ORDER_STRIDED ? k % 8 : kernel->order == ORDER_SPLIT ? 3 * k / length : 0] += x[k] * w[k];
+    }
+    for (int i = 0; i < 8; i++)
+        total += sums[i];
+    return total;
+}
+
+static int expert_of(const Kernel *kernel, size_t route) {
+    bool padding = batch_is_padding(kernel->batch, kernel->layer, (int)(route / kernel->layer->top_k));
+    return padding ? -1 : layer_local_expert(kernel->layer, kernel->batch->ids[route]);
+}
+
+static float weight_if(const Kernel *kernel, WeightAt place, size_t route) {
+    return kernel->layer->weight_at == place ? rounded(kernel->recipe->route, (float)kernel->batch->weights[route]) : 1;
+}
+
+static float *gemm(const Kernel *kernel, Matrix matrix, const float *in) {
+    const Layer *layer = kernel->layer;
+    int rows = layer_matrix_rows(layer, matrix), length = layer_matrix_columns(layer, matrix);
+    float *out = ARENA_NEW(kernel->arena, float, kernel->routes *rows);
+    for (int expert = 0; expert < layer->experts; expert++) {
+        Arena arena = {0};
+        const double *exact = plain_matrix(layer, expert, matrix, &arena);
+        float *weights = ARENA_NEW(&arena, float, (size_t)rows *length), *bias = ARENA_NEW(&arena, float, rows);
+        for (size_t i = 0; i < (size_t)rows * length; i++)
+            weights[i] = rounded(kernel->recipe->dequant, (float)exact[i]);
+        layer_read_bias(layer, expert, matrix, 0, rows, bias);
+        for (size_t route = 0; route < kernel->routes; route++) {
+            float bias_factor = matrix == MATRIX_DOWN ? weight_if(kernel, WEIGHT_AT_GLU, route) : 1;
+            for (int row = 0, count = expert_of(kernel, route) == expert ? rows : 0; row < count; row++)
+                out[route * rows + row] =
+                    dot(kernel, in + route * length, weights + (size_t)row * length, length) + bias_factor * bias[row];
+        }
+        arena_free(&arena);
+    }
+    return out;
+}
+
+static float glu(const Kernel *kernel, float gate, float up, float weight) {
+    const Layer *layer = kernel->layer;
+    float limit = (float)layer->limit, alpha = (float)layer->alpha, beta = (float)layer->beta;
+    gate = fminf(rounded(kernel->recipe->gemm1, gate), limit);
+    up = fmaxf(-limit, fminf(rounded(kernel->recipe->gemm1, up), limit));
+    if (layer->glu == GLU_GEGLU)
+        gate = 0.5F * gate * (1 + erff(gate * 0.70710678F));
+    else
+        gate =
+            kernel->variant ? gate * (1 / (1 + exp2f(-1.44269504F * alpha * gate))) : gate / (1 + expf(-alpha * gate));
+    gate = rounded(kernel->recipe->gate, gate);
+    return rounded(kernel->recipe->glu, weight * (kernel->variant ? gate * up + gate * beta : gate * (up + beta)));
+}
+
+static float *expert_inputs(const Kernel *kernel) {
+    const Layer *layer = kernel->layer;
+    float *x = ARENA_NEW(kernel->arena, float, kernel->routes * layer->hidden);
+    for (size_t route = 0; route < kernel->routes; route++) {
+        size_t token = route / layer->top_k;
+        bool counts = layer->weight_at == WEIGHT_AT_INPUT ? expert_of(kernel, route) >= 0
+                                                          : !batch_is_padding(kernel->batch, layer, (int)token);
+        for (int k = 0; counts && k < layer->hidden; k++)
+            x[route * layer->hidden + k] =
+                rounded(PRECISION_BF16, weight_if(kernel, WEIGHT_AT_INPUT, route) *
+                                            bf16_to_float(kernel->batch->x[token * layer->hidden + k]));
+    }
+    quantize(kernel, x, layer->hidden, kernel->recipe->x_rule, layer->x_scale);
+    return x;
+}
+
+static uint16_t *combine(const Kernel *kernel, const float *z, uint64_t seed) {
+    const Recipe *recipe = kernel->recipe;
+    size_t hidden = (size_t)kernel->layer->hidden, top_k = (size_t)kernel->layer->top_k;
+    uint16_t *y = ARENA_NEW(kernel->arena, uint16_t, kernel->batch->tokens * hidden);
+    for (size_t token = 0; token < (size_t)kernel->batch->tokens; token++) {
+        size_t first = (size_t)random_below(&seed, (int)top_k);
+        for (size_t column = 0; column < hidden; column++) {
+            float sum = 0;
+            for (size_t turn = 0; turn < top_k; turn++) {
+                size_t route = token * top_k + (first + turn) % top_k;
+                float term =
+                    weight_if(kernel, WEIGHT_AT_OUTPUT, route) * rounded(recipe->gemm2, z[route * hidden + column]);
+                sum = rounded(recipe->combine, sum + rounded(recipe->weighted, term));
+            }
+            uint32_t bits;
+            memcpy(&bits, &sum, sizeof bits);
+            y[token * hidden + column] = recipe->output == OUTPUT_TRUNCATE ? bits >> 16 : bf16_from_double(sum);
+        }
+    }
+    return y;
+}
+
+uint16_t *simulate_kernel(const Layer *layer, const Batch *batch, const Recipe *recipe, SummationOrder order,
+                          uint64_t seed, Arena *arena) {
+    Kernel kernel = {layer, batch, recipe, order, seed % 2, (size_t)batch->tokens * layer->top_k, arena};
+    float *x = expert_inputs(&kernel), *mid = gemm(&kernel, MATRIX_GATE, x), *up = gemm(&kernel, MATRIX_UP, x);
+    for (size_t i = 0; i < kernel.routes * layer->intermediate; i++)
+        mid[i] = glu(&kernel, mid[i], up[i], weight_if(&kernel, WEIGHT_AT_GLU, i / layer->intermediate));
+    quantize(&kernel, mid, layer->intermediate, recipe->mid_rule, layer->mid_scale);
+    return combine(&kernel, gemm(&kernel, MATRIX_DOWN, mid), seed);
+}
