@@ -15,6 +15,7 @@ typedef struct Generator {
     int first_exponent, second_exponent; /* of the largest scales in W1 and W2 */
     /* A segment of a row is a random window of `codes`, XORed with one of `noise`. That costs no more than a copy. */
     uint8_t codes[TABLE_BYTES], noise[TABLE_BYTES];
+    float scales[TABLE_WINDOWS + SEGMENT_COLUMNS / MX_BLOCK]; /* likewise, relative to a row's largest */
 } Generator;
 
 /* Chooses magnitudes that suit the layer. If `layer` has no source, the generator becomes it; static scales that are

@@ -91,13 +91,11 @@ static void make_zero_blocks(const Generator *generator, int index, double *valu
             memset(values + start, 0, (size_t)MIN(MX_BLOCK, hidden - start) * sizeof *values);
 }
 
-/* As quiet as the format allows: right kernels put a floor under dynamic FP8 scales. Without beta, m goes with x². */
+/* As quiet as the format allows: right kernels floor the maxima of dynamic FP8 scales at up to 2^-9, and a static scale
+ * would leave only zeros. Without beta, m goes with x². */
 static double quiet_factor(const Layer *layer) {
-    double factor = 0x1p-18;
-    if (layer->activations == ACTIVATIONS_FP8_BLOCK || layer->activations == ACTIVATIONS_AUTO)
-        factor = 0x1p-9;
-    else if (layer->activations != ACTIVATIONS_BF16 && !activation_block(layer->activations))
-        factor = 0x1p-2;
+    bool has_range = layer->activations == ACTIVATIONS_BF16 || activation_block(layer->activations) == MX_BLOCK;
+    double factor = has_range ? 0x1p-18 : 0x1p-2;
     return layer->beta == 0 ? factor : factor * factor;
 }
 

@@ -21,6 +21,13 @@ static unsigned table_code(const Generator *generator, uint32_t word) {
     return element_encode(ELEMENT_E4M3FN, value * (lattice ? 64 : FP8_RMS), TIES_EVEN, true);
 }
 
+static float table_scale(const Generator *generator, uint8_t noise) {
+    unsigned halvings = noise & block_spread(generator);
+    bool power_of_two = weight_block(generator->layer.weights) == MX_BLOCK || generator->family == DATA_LATTICE;
+    return (halvings & 1 ? 0.5F : 1) * (halvings & 2 ? 0.5F : 1) *
+           (power_of_two ? 1 : 0.7512345F + 0x1p-7F * (float)(noise >> 2));
+}
+
 double generate_tables(Generator *generator) {
     WeightFormat format = generator->layer.weights;
     for (int i = 0; i < TABLE_BYTES; i += 2) {
@@ -33,6 +40,8 @@ double generate_tables(Generator *generator) {
         generator->noise[i] = (uint8_t)random.word[2];
         generator->noise[i + 1] = (uint8_t)random.word[3];
     }
+    for (size_t i = 0; i < COUNT_OF(generator->scales); i++)
+        generator->scales[i] = table_scale(generator, generator->noise[i]);
     double rms = format == WEIGHTS_MXFP4 ? E2M1_RMS : format == WEIGHTS_BF16 ? 1 : FP8_RMS;
     if (generator->family == DATA_LATTICE)
         rms = E2M1_RMS * (format == WEIGHTS_MXFP4 || format == WEIGHTS_BF16 ? 1 : 64);
@@ -84,24 +93,15 @@ static void fill_codes(const Generator *generator, Run run, uint8_t *out) {
         mix_bytes(out, codes, noise, format == WEIGHTS_MXFP4 ? 0xFF : lattice ? 0x80 : 0x83, bytes);
 }
 
-ALWAYS_INLINE void fill_scales_body(const Generator *generator, const Run *run, int count, float *restrict out) {
-    WeightFormat format = generator->layer.weights;
-    int block = weight_block(format);
-    const uint8_t *noise =
-        generator->noise + run->scale_windows.word[2] % TABLE_WINDOWS + (block ? run->offset / block : 0);
-    unsigned spread = block_spread(generator);
+static void fill_scales(const Generator *generator, const Run *run, int count, float *restrict out) {
+    int block = weight_block(generator->layer.weights);
+    const float *relative =
+        generator->scales + run->scale_windows.word[2] % TABLE_WINDOWS + (block ? run->offset / block : 0);
     float top = (float)double_from_bits((uint64_t)(1023 + run->exponent) << 52);
-    /* Ordinary scales are not powers of two. */
-    bool jitters = block != MX_BLOCK && generator->family != DATA_LATTICE;
-    float base = jitters ? 0.7512345F : 1, step = jitters ? 0x1p-7F : 0;
 #pragma omp simd
-    for (int i = 0; i < count; i++) {
-        unsigned halvings = noise[i] & spread;
-        out[i] = top * (halvings & 1 ? 0.5F : 1) * (halvings & 2 ? 0.5F : 1) * (base + step * (float)(noise[i] >> 2));
-    }
+    for (int i = 0; i < count; i++)
+        out[i] = top * relative[i];
 }
-VECTORISED(static, fill_scales, (const Generator *generator, const Run *run, int count, float *out),
-           (generator, run, count, out))
 
 static Draw row_draw(const Generator *generator, Stream stream, WeightWindow window, int row, int segment) {
     return draw(generator->seed, stream, (uint32_t)window.expert, (uint32_t)row, (uint32_t)segment * 4 + window.matrix);

@@ -5,9 +5,11 @@
 #include "ref/simd.h"
 
 #include <cblas.h>
+#include <limits.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Only some builds of OpenBLAS have these. */
 void gotoblas_dynamic_init(void) __attribute__((weak));
@@ -18,11 +20,16 @@ const char *blas_kernel_name(void) {
     return openblas_get_corename();
 }
 
-/* OpenBLAS chooses by CPU model, and gives one that it does not know a kernel from 2004, which is 5 times slower. */
+/* OpenBLAS chooses by CPU model, and gives one that it does not know a kernel for SSE3 or, at best, AVX2. */
+static bool kernel_suits_cpu(void) {
+    static const char *const avx512[] = {"SkylakeX", "Cooperlake", "SapphireRapids", NULL};
+    static const char *const avx2[] = {"Haswell", "Zen", "Excavator", NULL};
+    return names_find(simd_level() == SIMD_AVX512 ? avx512 : avx2, blas_kernel_name()) >= 0;
+}
+
 static void choose_vector_kernel(void) {
-    static const char *const fallbacks[] = {"Prescott", "Katmai", "Core2", "Nehalem", "Barcelona", "Unknown", NULL};
     if (simd_level() == SIMD_PORTABLE || !gotoblas_dynamic_init || !gotoblas_dynamic_quit ||
-        getenv("OPENBLAS_CORETYPE") || names_find(fallbacks, blas_kernel_name()) < 0)
+        getenv("OPENBLAS_CORETYPE") || kernel_suits_cpu())
         return;
     setenv("OPENBLAS_CORETYPE", simd_level() == SIMD_AVX512 ? "SkylakeX" : "Haswell", 1);
     gotoblas_dynamic_quit();
@@ -52,6 +59,20 @@ static long cpu_quota(void) {
         read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, &unused);
     }
     return quota > 0 && period > 0 ? CEIL_DIV(quota, period) : 0;
+}
+
+void blas_restart_with_passive_threads(char **argv) {
+    static const char marker[] = "MOECHECK_RESTARTED";
+    char program[PATH_MAX] = "";
+    if (!getenv("OMP_WAIT_POLICY") && readlink("/proc/self/exe", program, sizeof program - 1) > 0) {
+        setenv("OMP_WAIT_POLICY", "passive", 1);
+        setenv(marker, "1", 1);
+        execv(program, argv);
+    }
+    if (getenv(marker)) {
+        unsetenv("OMP_WAIT_POLICY");
+        unsetenv(marker);
+    }
 }
 
 bool blas_prepare(Error *error) {

@@ -9,7 +9,7 @@ enum { MOST_OPTIONS = 8, FIT_TOKENS = 8, ROUNDS = 2 };
 /* An option must be nearer by this much, in Fit.log_distance, to replace one before it. */
 #define MARGIN 0.5
 
-typedef enum { FOR_ALL, FOR_QUANTISED, FOR_MX, FOR_FP8, FOR_ORDINARY_SCALES } Scope;
+typedef enum { FOR_ALL, FOR_EXACT_SCALES, FOR_MX, FOR_FP8, FOR_ORDINARY_SCALES } Scope;
 
 /* Keys that are settled together. Options go from the most to the least usual. */
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 static const Question QUESTIONS[] = {
     {FOR_FP8, {"fp8=fn,fp8_max=448", "fp8=fnuz,fp8_max=240", "fp8=fnuz,fp8_max=224"}},
     {FOR_MX, RULES("x_rule")},
-    {FOR_QUANTISED, {"ties=even", "ties=away"}},
+    {FOR_EXACT_SCALES, {"ties=even", "ties=away"}},
     {FOR_MX, RULES("mid_rule")},
     {FOR_ORDINARY_SCALES, {"dequant=f32", "dequant=bf16"}},
     {FOR_ALL, {EACH_OF_TWO("gate=f32,", "gemm1", "glu"), EACH_OF_TWO("gate=bf16,", "gemm1", "glu")}},
@@ -48,7 +48,7 @@ typedef struct {
 static bool applies(Scope scope, WeightFormat weights, ActivationFormat activations) {
     bool is_mx = activation_block(activations) == MX_BLOCK, quantised = activations != ACTIVATIONS_BF16;
     switch (scope) {
-    case FOR_QUANTISED: return quantised;
+    case FOR_EXACT_SCALES: return is_mx || activations == ACTIVATIONS_FP8_STATIC;
     case FOR_MX: return is_mx;
     case FOR_FP8: return quantised && activations != ACTIVATIONS_MXFP4;
     case FOR_ORDINARY_SCALES:

@@ -3,6 +3,8 @@
 #include "harness/console.h"
 
 int main(int argc, char **argv) {
+    if (argc)
+        blas_restart_with_passive_threads(argv);
     Error error;
     if (!blas_prepare(&error)) {
         console_note("%s", error.message);

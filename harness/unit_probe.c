@@ -99,7 +99,7 @@ static MatrixUnit read_answer(const Layer *layer, const uint16_t *y) {
     int steps = steps_survived(layer, y, role);
     if (steps <= 0 || steps == STEPS)
         return (MatrixUnit){.measured = steps == STEPS, .bits = 24};
-    MatrixUnit unit = {.measured = true, .bits = LEAST_RATIO + steps - 1};
+    MatrixUnit unit = {.measured = true, .bits = LEAST_RATIO + steps};
     while (++role < ROLES && !unit.promote)
         if (role_is_usable(layer, role) && steps_survived(layer, y, role) == STEPS)
             unit.promote = DISTANCES[role];

@@ -7,6 +7,10 @@
 /* It needs weights of independent signs. A signed sum this many deviations out shows that they are not. */
 #define SAME_SIGN_EVIDENCE 5.0
 
+/* Half the lanes, which is one register in AVX2. Written as plain loops, these sums do not stay in registers. */
+typedef float Half __attribute__((vector_size(LANES / 2 * sizeof(float)), aligned(4), may_alias));
+typedef int32_t HalfBits __attribute__((vector_size(sizeof(Half))));
+
 SpreadScratch spread_scratch(int columns, Arena *arena) {
     return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, int, columns),
                            arena_alloc(arena, columns, sizeof(float[LANES]))};
@@ -29,30 +33,36 @@ static int list_channels(const SpreadScratch *scratch, int columns, const Operan
 /* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
 ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const double *row_units,
                                   double *restrict shift, double *restrict radius) {
-    float moved[LANES] = {0}, signed_sum[LANES] = {0}, absolute_sum[LANES] = {0}, square_sum[LANES] = {0};
+    Half moved[2] = {0}, signed_sum[2] = {0}, absolute_sum[2] = {0}, square_sum[2] = {0};
     for (int i = 0; i < operand->straddle_count; i++) {
         Straddle straddle = operand->straddles[i];
-        const float *weights = scratch->columns[scratch->place_of_channel[straddle.channel]];
-#pragma omp simd
-        for (int lane = 0; lane < LANES; lane++) {
-            float term = straddle.radius * weights[lane];
-            moved[lane] += straddle.shift * weights[lane];
-            signed_sum[lane] += term;
-            absolute_sum[lane] += fabsf(term);
-            square_sum[lane] += term * term;
+        const Half *weights = (const Half *)scratch->columns[scratch->place_of_channel[straddle.channel]];
+        for (int half = 0; half < 2; half++) {
+            Half term = straddle.radius * weights[half];
+            moved[half] += straddle.shift * weights[half];
+            signed_sum[half] += term;
+            absolute_sum[half] += (Half)((HalfBits)term & INT32_MAX);
+            square_sum[half] += term * term;
         }
     }
+    struct {
+        float moved[LANES], signed_sum[LANES], absolute_sum[LANES], square_sum[LANES];
+    } sums;
+    memcpy(sums.moved, moved, sizeof moved);
+    memcpy(sums.signed_sum, signed_sum, sizeof signed_sum);
+    memcpy(sums.absolute_sum, absolute_sum, sizeof absolute_sum);
+    memcpy(sums.square_sum, square_sum, sizeof square_sum);
     /* These sums are fp32, and use weights from before any rounding to bf16. */
     double own_error =
         2 * (operand->straddle_count + 4) * EPSILON + (operand->recipe->dequant == PRECISION_BF16) * 0x1p-7;
     double variance = 0;
 #pragma omp simd reduction(+ : variance)
     for (int lane = 0; lane < LANES; lane++) {
-        double unit = operand->unit * row_units[lane], deviation = sqrtf(square_sum[lane]), worst = absolute_sum[lane];
-        double likely = fabsf(signed_sum[lane]) > SAME_SIGN_EVIDENCE * deviation ? worst : HOEFFDING_WIDTH * deviation;
-        shift[lane] = unit * moved[lane];
+        double unit = operand->unit * row_units[lane], deviation = sqrtf(sums.square_sum[lane]), worst = sums.absolute_sum[lane];
+        double likely = fabsf(sums.signed_sum[lane]) > SAME_SIGN_EVIDENCE * deviation ? worst : HOEFFDING_WIDTH * deviation;
+        shift[lane] = unit * sums.moved[lane];
         radius[lane] = unit * (lesser(worst, likely) + own_error * worst);
-        variance += unit > 0 ? unit * unit * square_sum[lane] : 0;
+        variance += unit > 0 ? unit * unit * sums.square_sum[lane] : 0;
     }
     return variance * operand->reach_factor;
 }

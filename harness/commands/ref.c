@@ -95,6 +95,8 @@ static bool from_checkpoint(Job *job, const Args *args, const Recipe *recipe, Er
     int format = input->layer.activations;
     if (!args_choice(args, "activations", ACTIVATION_FORMAT_NAMES, &format, error))
         return false;
+    if (!checkpoint_input_allows(input, (ActivationFormat)format, error))
+        return false;
     input->layer.activations = (ActivationFormat)format;
     if (input->x_was_rounded)
         fprintf(stderr, "note: x is not exact in bf16 and was rounded to it\n");

@@ -49,13 +49,13 @@ static Recipe random_recipe(uint64_t *state, SummationOrder order) {
         CHOOSE(state, "", "", "ties=away", "fp8=fnuz", "fp8=fnuz,fp8_max=224", "dequant=bf16", "output=truncate"),
         &error));
     if (order == ORDER_MATRIX_UNIT)
-        ASSERT_OK(recipe_amend(&recipe, CHOOSE(state, "", "bits=13,promote=128", "bits=13", "bits=16"), &error));
+        ASSERT_OK(recipe_amend(&recipe, CHOOSE(state, "", "bits=14,promote=128", "bits=14", "bits=16"), &error));
     return recipe;
 }
 
 /* Keeps only the keys that have no `any`. */
 static Recipe undeclared(Recipe recipe) {
-recipe.output = recipe_truncates(&recipe) ? OUTPUT_TRUNCATE : OUTPUT_NEAREST;
+    recipe.output = recipe_truncates(&recipe) ? OUTPUT_TRUNCATE : OUTPUT_NEAREST;
     recipe.gemm1 = recipe.gate = recipe.glu = recipe.gemm2 = recipe.weighted = recipe.combine = PRECISION_ANY;
     recipe.x_rule = recipe.mid_rule = RULE_ANY;
     return recipe;

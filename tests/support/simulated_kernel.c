@@ -70,7 +70,7 @@ static float matrix_unit_dot(const Recipe *recipe, const float *x, const float *
         for (int k = start; k < end; k++)
             largest = fmax(largest, fabs((double)x[k] * w[k]));
         /* Units that return fp32 keep two more bits inside. */
-        double step = largest > 0 ? ldexp(1, ilogb(largest) - (recipe->bits == 24 ? 25 : recipe->bits)) : 1;
+        double step = largest > 0 ? ldexp(1, ilogb(largest) - (recipe->bits == 24 ? 25 : recipe->bits - 1)) : 1;
         sum = trunc(sum / step);
         for (int k = start; k < end; k++)
             sum += trunc((double)x[k] * w[k] / step);
