@@ -3,10 +3,9 @@
 #include "harness/console.h"
 
 int main(int argc, char **argv) {
-    if (argc)
-        blas_restart_with_passive_threads(argv);
+
     Error error;
-    if (!blas_prepare(&error)) {
+    if (!blas_prepare(argv, &error)) {
         console_note("%s", error.message);
         return STATUS_USAGE;
     }

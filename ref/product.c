@@ -4,14 +4,22 @@
 
 #include <cblas.h>
 
-/* A few operands multiply a slice that stays in the first-level cache. Many need a large slice, since OpenBLAS packs
- * them again for each. */
-enum { FEW_OPERANDS = 8, SMALL_SLICE_ROWS = 8, SLICE_COLUMNS = 384 };
+/* OpenBLAS's AVX-512 kernels multiply small matrices in place, so weights can go from a slice in the first-level cache
+ * straight into the product. Its other kernels pack both matrices first, which pays only for a large slice and many
+ * operands; a few are then better served one at a time, along whole rows. */
+enum {
+    SMALL_SLICE_ROWS = 8,
+    SLICE_COLUMNS = 384,
+    UNPACKED_OPERANDS = 144,
+    FEW_OPERANDS = 8,
+    LONG_SLICE_COLUMNS = 3072
+};
 
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
     int columns = MAX(layer->hidden, layer->intermediate);
     size_t results = (size_t)operands * TILE_ROWS;
     return (ProductScratch){
+        .multiplies_unpacked = openblas_simd_level() == SIMD_AVX512,
         .tile = {.codes = arena_alloc(arena, TILE_ROWS * weight_row_bytes(WEIGHTS_BF16, columns) + 4, 1),
                  .scales = ARENA_NEW(arena, float, (size_t)TILE_ROWS *CEIL_DIV(columns, MX_BLOCK))},
         .summaries = ARENA_NEW(arena, RowSummary, TILE_ROWS),
@@ -33,22 +41,40 @@ void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, 
     layer_read_bias(layer, expert, matrix, row, tile->rows, scratch->bias);
 }
 
+static void multiply_slice(const ProductScratch *scratch, const Product *product, TileSlice slice, bool adds,
+                           double *out, size_t stride) {
+    int length = scratch->tile.columns, step = product->count;
+    if (scratch->multiplies_unpacked)
+        step = CEIL_DIV(product->count, CEIL_DIV(product->count, UNPACKED_OPERANDS));
+    else if (product->count <= FEW_OPERANDS)
+        step = 1;
+    for (int i = 0; i < product->count; i += step) {
+        const double *values = product->values + (size_t)i * length + slice.column;
+        double *results = out + i * stride + slice.row;
+        if (step == 1 && !scratch->multiplies_unpacked)
+            cblas_dgemv(CblasRowMajor, CblasNoTrans, slice.rows, slice.columns, 1, scratch->slice, slice.columns,
+                        values, 1, adds, results, 1);
+        else
+            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, MIN(step, product->count - i), slice.rows,
+                        slice.columns, 1, values, length, scratch->slice, slice.columns, adds, results, (int)stride);
+    }
+}
+
 /* out[operand][row] = Σ values[operand][column] × weight[row][column], over `columns` from `first`. */
 static void multiply(const ProductScratch *scratch, const Product *product, int first, int columns, double *out,
                      size_t stride) {
     const WeightTile *tile = &scratch->tile;
-    int slice_rows = product->count <= FEW_OPERANDS ? SMALL_SLICE_ROWS : TILE_ROWS;
-    for (int column = first; column < first + columns; column += SLICE_COLUMNS)
-        for (int row = 0; row < tile->rows; row += slice_rows) {
-            TileSlice slice = {row, MIN(slice_rows, tile->rows - row), column,
-                               MIN(SLICE_COLUMNS, first + columns - column)};
+    bool few = product->count <= FEW_OPERANDS;
+    int height = few || scratch->multiplies_unpacked ? SMALL_SLICE_ROWS : TILE_ROWS;
+    int width = few && !scratch->multiplies_unpacked ? LONG_SLICE_COLUMNS : SLICE_COLUMNS;
+    for (int column = first; column < first + columns; column += width)
+        for (int row = 0; row < tile->rows; row += height) {
+            TileSlice slice = {row, MIN(height, tile->rows - row), column, MIN(width, first + columns - column)};
             dequantize_slice(tile, slice, scratch->slice, scratch->summaries);
             if (product->operands->recipe->dequant == PRECISION_BF16)
                 for (int i = 0; i < slice.rows * slice.columns; i++)
                     scratch->slice[i] = round_bf16((float)scratch->slice[i]);
-            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, product->count, slice.rows, slice.columns, 1,
-                        product->values + column, tile->columns, scratch->slice, slice.columns, column > first,
-                        out + row, (int)stride);
+            multiply_slice(scratch, product, slice, column > first, out, stride);
         }
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     double *slice, *block_sums, *block_squares;
     SpreadScratch spread_scratch;
     Spread spread;
+    bool multiplies_unpacked;
 } ProductScratch;
 /* For at most `operands` at a time. On failure arena->failed is set. */
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena);

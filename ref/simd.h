@@ -6,6 +6,8 @@ extern const char *const SIMD_LEVEL_NAMES[];
 
 /* The best level that the CPU has and simd_limit allows. */
 SimdLevel simd_level(void);
+/* The widest that OpenBLAS has chosen to use. */
+SimdLevel openblas_simd_level(void);
 /* Call it while no other thread is computing. */
 void simd_limit(SimdLevel highest);
 

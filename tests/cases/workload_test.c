@@ -39,7 +39,7 @@ START_TEST(generated_bytes_are_the_same_everywhere) {
         for (WeightFormat format = 0; format <= WEIGHTS_BF16; format++)
             for (DataFamily family = 0; family < DATA_ALL; family++)
                 hash = hash_case(hash, format, family);
-        ck_assert_uint_eq(hash, 1U);
+        ck_assert_uint_eq(hash, 7832264520089995115U);
     }
     ck_assert_int_eq(GENERATOR_VERSION, 1);
 }

@@ -1,0 +1,2 @@
+add_executable(dgemm-rate EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/dgemm_rate.c)
+target_link_libraries(dgemm-rate PRIVATE moecheck_harness)
