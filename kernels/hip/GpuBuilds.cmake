@@ -71,10 +71,11 @@ function(add_hip_program)
   if(NOT MOECHECK_HIP_COMPILER)
     return()
   endif()
-  set(compile ${MOECHECK_HIP_COMPILER} -x hip -fPIC --rocm-path=${root})
-  if(NOT EXISTS ${root}/amdgcn/bitcode AND NOT EXISTS ${root}/lib/llvm)
-    # A distribution's HIP, without device libraries. Its older headers need the macro; the kernels do not read it.
-    list(APPEND compile -nogpulib -Wno-macro-redefined -D__AMDGCN_WAVEFRONT_SIZE=64)
+  # The kernels need no device library. Older HIP headers need the macro, which newer compilers lack; the kernels do not.
+  set(compile ${MOECHECK_HIP_COMPILER} -x hip -fPIC --rocm-path=${root} -nogpulib
+      -Wno-macro-redefined -D__AMDGCN_WAVEFRONT_SIZE=64)
+  if(NOT root STREQUAL /usr)
+    list(APPEND compile -isystem ${MOECHECK_HIP_INCLUDE_DIR}) # before a distribution's copy
   endif()
   choose_hip_archs(wanted "${roots}")
   foreach(arch ${wanted})
