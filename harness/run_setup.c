@@ -3,45 +3,11 @@
 #include "base/process.h"
 #include "harness/console.h"
 #include "harness/run.h"
+#include "harness/run_identity.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
-
-static const char RUNS_FOLDER[] = "moecheck-runs";
-
-static bool make_new_folder(Run *run, Error *error) {
-    if (!folder_create(RUNS_FOLDER, error))
-        return false;
-    char stamp[32];
-    struct tm local;
-    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &local));
-    run->folder = path_join(&run->arena, RUNS_FOLDER, stamp);
-    for (int attempt = 2; run->folder && mkdir(run->folder, 0777) != 0; attempt++) {
-        if (errno != EEXIST)
-            return FAIL(error, "cannot make the folder %s: %s", run->folder, strerror(errno));
-        run->folder = arena_printf(&run->arena, "%s/%s-%d", RUNS_FOLDER, stamp, attempt);
-    }
-    return run->folder || FAIL_NO_MEMORY(error);
-}
-
-/* FNV-1a, over everything that decides which rows there are and what data they get. */
-static const char *digest_rows(const SpecList *rows, Arena *arena) {
-    uint64_t hash = 0xCBF29CE484222325;
-    for (size_t i = 0; i < rows->count; i++) {
-        Text text = {0};
-        text_printf(&text, "%d %s ", GENERATOR_VERSION, rows->specs[i].kernel);
-        spec_format(&rows->specs[i], &text);
-        for (size_t at = 0; at < text.length; at++)
-            hash = (hash ^ (unsigned char)text.data[at]) * 0x100000001B3;
-        arena->failed |= text.failed;
-        text_free(&text);
-    }
-    return arena_printf(arena, "%016" PRIx64, hash);
-}
 
 static bool is_resuming(const Run *run) {
     return run_writer_earlier(run->writer)->environment.count > 0;
@@ -153,7 +119,7 @@ static bool start_subjects(Run *run, Error *error) {
 }
 
 bool run_open(Run *run, Error *error) {
-    if (!run->folder && !make_new_folder(run, error))
+    if (!run->folder && !make_run_folder(&run->folder, &run->arena, error))
         return false;
     run->writer = run_writer_open(run->folder, run->resume ? RUN_WRITER_RESUME : RUN_WRITER_NEW, error);
     run->workbench = run->writer ? workbench_create(error) : NULL;
