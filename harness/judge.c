@@ -146,7 +146,8 @@ static void report_drift(const Scored *scored, int token, bool is_gain, Judgemen
 }
 
 static double gain_excess(const Scored *scored, int token, const Recipe *recipe) {
-    return drift_gain_excess(scored->scores[token].deviation, scored->call->layer, recipe);
+    return drift_gain_excess(scored->scores[token].deviation, *token_envelope(scored, token).noise, scored->call->layer,
+                             recipe);
 }
 
 static bool settle_gains(const Scored *scored, const int *tokens, int count, Judgement *judgement, Error *error) {

@@ -111,7 +111,8 @@ ALWAYS_INLINE void combine_terms_body(const Term *terms, int count, const Recipe
     *noise = (TokenNoise){0};
     for (const Term *term = terms; term < terms + count; term++) {
         noise->rounding_variance += term->weight * term->weight * term->variance.accumulation;
-        noise->straddle_variance += term->weight * term->weight * term->variance.straddle;
+        noise->straddle_variance += term->weight * term->weight * (term->variance.straddle + term->variance.rescaling);
+        noise->rescaling += fabs(term->weight) * sqrt(term->variance.rescaling);
     }
     for (int start = 0; start < hidden; start += STRIP) {
         int columns = MIN(STRIP, hidden - start);

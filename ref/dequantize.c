@@ -4,6 +4,8 @@
 #include "ref/dequantize_mxfp4.h"
 #include "ref/rounding.h"
 
+typedef uint32_t UnalignedWord __attribute__((aligned(1), may_alias));
+
 ALWAYS_INLINE float float_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
@@ -46,19 +48,27 @@ ALWAYS_INLINE PackedRow packed_row(const WeightTile *tile, int row) {
                        block ? block : tile->columns};
 }
 
+/* Works in groups of 32, which never span two scales. */
 ALWAYS_INLINE double expand_row(WeightFormat format, PackedRow row, int first, int count, double *restrict out) {
-    for (int start = first; start < first + count;) {
-        int end = MIN(first + count, (start / row.block + 1) * row.block);
-        double scale = row.scales[start / row.block];
+    int block_bits = row.block == MX_BLOCK ? 5 : row.block == FP8_BLOCK ? 7 : 31, done = 0;
+    const uint8_t *restrict codes = row.codes + first * (format == WEIGHTS_BF16 ? 2 : 1);
+    double squares[MX_BLOCK] = {0}, square_sum = 0;
+    for (; done + MX_BLOCK <= count; done += MX_BLOCK) {
+        double scale = row.scales[(first + done) >> block_bits];
 #pragma omp simd
-        for (int column = start; column < end; column++)
-            out[column - first] = code_at(format, row.codes, column) * scale;
-        start = end;
+        for (int i = 0; i < MX_BLOCK; i++) {
+            double value = code_at(format, codes + done * (format == WEIGHTS_BF16 ? 2 : 1), i) * scale;
+            out[done + i] = value;
+            squares[i] += value * value;
+        }
     }
-    double square_sum = 0;
-#pragma omp simd reduction(+ : square_sum) simdlen(32)
-    for (int i = 0; i < count; i++)
-        square_sum += out[i] * out[i];
+    for (; done < count; done++) {
+        out[done] = code_at(format, codes, done) * (double)row.scales[(first + done) >> block_bits];
+        square_sum += out[done] * out[done];
+    }
+#pragma omp simd reduction(+ : square_sum)
+    for (int i = 0; i < MX_BLOCK; i++)
+        square_sum += squares[i];
     return square_sum;
 }
 
@@ -87,65 +97,59 @@ void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowS
     }
 }
 
-/* E2M1 has so few values that the scales say nearly all. */
-ALWAYS_INLINE RowSummary summarize_mxfp4(PackedRow row, int columns) {
-    float least = INFINITY, most = 0;
-#pragma omp simd reduction(min : least) reduction(max : most)
-    for (int block = 0; block < columns / MX_BLOCK; block++) {
-        least = MIN(least, row.scales[block]);
-        most = MAX(most, row.scales[block]);
+/* Codes without their sign are ordered as their magnitudes are. Reads a word at a time, which vectorises well. */
+ALWAYS_INLINE double largest_code(WeightFormat format, const uint8_t *codes, int columns) {
+    bool wide = format == WEIGHTS_BF16;
+    int per_word = wide ? 2 : 4, words = columns / per_word;
+    uint32_t most = 0;
+#pragma omp simd reduction(max : most)
+    for (int i = 0; i < words; i++) {
+        uint32_t word = ((const UnalignedWord *)codes)[i];
+        uint32_t odd = word << 1, even = word << 17, larger = MAX(odd, even);
+        uint32_t second = word << 9, fourth = word << 25, other = wide ? 0 : MAX(second, fourth);
+        most = MAX(most, MAX(larger, other));
     }
-    return (RowSummary){.max = 6.0 * most, .grain = 0.5 * least};
+    double largest = wide ? bf16_to_float((uint16_t)(most >> 17)) : e4m3_value(most >> 25);
+    for (int column = words * per_word; column < columns; column++)
+        largest = greater(largest, fabsf(code_at(format, codes, column)));
+    return largest;
 }
 
-/* Codes without their sign are ordered as their magnitudes are. */
-ALWAYS_INLINE double largest_code(WeightFormat format, const uint8_t *codes, int start, int end) {
-    if (format == WEIGHTS_BF16) {
-        uint16_t most = 0;
-        for (int column = start; column < end; column++) {
-            uint16_t code;
-            memcpy(&code, codes + 2 * column, sizeof code);
-            most = MAX(most, (uint16_t)(code & 0x7FFF));
-        }
-        return bf16_to_float(most);
-    }
-    uint8_t most = 0;
-    for (int column = start; column < end; column++)
-        most = MAX(most, (uint8_t)(codes[column] & 0x7F));
-    return e4m3_value(most);
-}
-
-ALWAYS_INLINE double least_grain(WeightFormat format, const uint8_t *codes, int start, int end) {
+ALWAYS_INLINE double least_grain(WeightFormat format, const uint8_t *codes, int columns) {
     double grain = INFINITY;
 #pragma omp simd reduction(min : grain)
-    for (int column = start; column < end; column++)
+    for (int column = 0; column < columns; column++)
         grain = lesser(grain, grain_of(code_at(format, codes, column)));
     return grain;
 }
 
-ALWAYS_INLINE RowSummary summarize_wide(WeightFormat format, PackedRow row, int columns, bool wants_grain) {
-    RowSummary summary = {.grain = wants_grain ? INFINITY : 0};
-    for (int start = 0, block = 0; start < columns; start += row.block, block++) {
-        int end = MIN(columns, start + row.block);
-        double scale = fabsf(row.scales[block]);
-        summary.max = greater(summary.max, scale * largest_code(format, row.codes, start, end));
-        if (summary.grain > 0) {
-            double grain = scale == binade(scale) ? scale * least_grain(format, row.codes, start, end) : 0;
-            summary.grain = lesser(grain, summary.grain);
-        }
+/* Takes the extremes of the scales and of the codes apart, which is much faster than block by block. */
+ALWAYS_INLINE RowSummary summarize_row(WeightFormat format, PackedRow row, int columns, bool wants_grain) {
+    int blocks = CEIL_DIV(columns, row.block);
+    uint32_t least = UINT32_MAX, most = 0, mantissas = 0;
+
+#pragma omp simd reduction(min : least) reduction(max : most) reduction(| : mantissas)
+    for (int block = 0; block < blocks; block++) {
+        uint32_t bits = ((const UnalignedWord *)row.scales)[block] & INT32_MAX;
+        least = MIN(least, bits);
+        most = MAX(most, bits);
+        mantissas |= bits << 9;
     }
-    return summary;
+    double scale_grain = mantissas ? 0 : float_from_bits(least);
+    if (format == WEIGHTS_MXFP4)
+        return (RowSummary){.max = 6.0 * float_from_bits(most), .grain = 0.5 * scale_grain};
+    return (RowSummary){.max = float_from_bits(most) * largest_code(format, row.codes, columns),
+                        .grain =
+                            wants_grain && scale_grain > 0 ? scale_grain * least_grain(format, row.codes, columns) : 0};
 }
 
 ALWAYS_INLINE void summarize_rows_body(const WeightTile *tile, bool wants_grain, RowSummary *summaries) {
     for (int row = 0; row < tile->rows; row++) {
         PackedRow packed = packed_row(tile, row);
-        if (tile->format == WEIGHTS_MXFP4)
-            summaries[row] = summarize_mxfp4(packed, tile->columns);
-        else if (tile->format == WEIGHTS_BF16)
-            summaries[row] = summarize_wide(WEIGHTS_BF16, packed, tile->columns, wants_grain);
-        else
-            summaries[row] = summarize_wide(WEIGHTS_MXFP8, packed, tile->columns, wants_grain);
+        summaries[row] =
+            tile->format == WEIGHTS_MXFP4  ? summarize_row(WEIGHTS_MXFP4, packed, tile->columns, wants_grain)
+            : tile->format == WEIGHTS_BF16 ? summarize_row(WEIGHTS_BF16, packed, tile->columns, wants_grain)
+                                           : summarize_row(WEIGHTS_MXFP8, packed, tile->columns, wants_grain);
     }
 }
 VECTORISED(extern, summarize_rows, (const WeightTile *tile, bool wants_grain, RowSummary *summaries),

@@ -9,10 +9,11 @@ bool drift_in_rms(Deviation deviation, TokenNoise noise) {
     return deviation.error > 4 * (noise.rounding_variance + noise.straddle_variance);
 }
 
-double drift_gain_excess(Deviation deviation, const Layer *layer, const Recipe *recipe) {
+double drift_gain_excess(Deviation deviation, TokenNoise noise, const Layer *layer, const Recipe *recipe) {
     /* A matrix unit that keeps few bits loses a share of every sum; GEMM 1's loss is in r already. */
     double truncation = recipe->bits < 24 ? product_relative_error(recipe, layer->intermediate) : 0;
-    return fabs(deviation.along) - (0x1p-11 + truncation) * deviation.signal - 6 * sqrt(deviation.scatter);
+    return fabs(deviation.along) - (0x1p-11 + truncation) * deviation.signal - 6 * sqrt(deviation.scatter) -
+           noise.rescaling * sqrt(deviation.signal);
 }
 
 typedef struct {

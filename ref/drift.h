@@ -15,7 +15,7 @@ typedef struct {
 bool drift_in_rms(Deviation deviation, TokenNoise noise);
 /* By how much |d·ŷ| exceeds its limit without the sum over channels. That sum takes a pass over the weights, and is
  * needed only if this is positive. */
-double drift_gain_excess(Deviation deviation, const Layer *layer, const Recipe *recipe);
+double drift_gain_excess(Deviation deviation, TokenNoise noise, const Layer *layer, const Recipe *recipe);
 /* The sum over channels for each selected token. `expected` is ŷ, [selection.count][hidden]. */
 bool drift_gain_allowances(const Layer *layer, Selection selection, const Recipe *recipe, const uint16_t *expected,
                            double *allowances, Error *error);

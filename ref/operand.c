@@ -3,9 +3,6 @@
 #include "base/numeric.h"
 #include "ref/quantize.h"
 
-/* Below this fraction of a value, its uncertainty is only that of a scale's last bits. */
-#define SCALE_NOISE (16 * EPSILON)
-
 ALWAYS_INLINE Amax measure(Intervals row, int count) {
     double nominal = 0;
     float lo = 0, hi = 0;
@@ -57,34 +54,43 @@ ALWAYS_INLINE void quantize_mx_block(Intervals block, Element element, Grid grid
     }
 }
 
-/* Codes are the rounded ends of [lo, hi] / divisor, and values are codes × scale. */
-ALWAYS_INLINE void quantize_scaled(Intervals row, int count, Grid grid, Amax divisor, Amax scale) {
+/* Codes are the rounded ends of [lo, hi] / divisor, and values are codes × scale. With `apart`, the intervals hold only
+ * what other codes would change, and leave the scale's own error to the product. */
+ALWAYS_INLINE void quantize_scaled(Intervals row, int count, Grid grid, Amax divisor, Amax scale, bool apart) {
     double least_factor = 1 / divisor.hi, most_factor = 1 / divisor.lo;
 #pragma omp simd
     for (int i = 0; i < count; i++) {
-        double lo = round_to_grid(grid, row.lo[i] * (row.lo[i] < 0 ? most_factor : least_factor));
-        double hi = round_to_grid(grid, row.hi[i] * (row.hi[i] < 0 ? least_factor : most_factor));
-        double nominal = round_to_grid(grid, row.nominal[i] / divisor.nominal) * scale.nominal;
+        double code = round_to_grid(grid, row.nominal[i] / divisor.nominal), nominal = code * scale.nominal;
+        double lo = lesser(code, round_to_grid(grid, row.lo[i] * (row.lo[i] < 0 ? most_factor : least_factor)));
+        double hi = greater(code, round_to_grid(grid, row.hi[i] * (row.hi[i] < 0 ? least_factor : most_factor)));
         row.nominal[i] = nominal;
-        row.lo[i] = (float)lesser(nominal, lo * (lo < 0 ? scale.hi : scale.lo));
-        row.hi[i] = (float)greater(nominal, hi * (hi < 0 ? scale.lo : scale.hi));
+        row.lo[i] = (float)(apart ? nominal + (lo - code) * scale.hi : lo * (lo < 0 ? scale.hi : scale.lo));
+        row.hi[i] = (float)(apart ? nominal + (hi - code) * scale.hi : hi * (hi < 0 ? scale.lo : scale.hi));
     }
 }
 
 ALWAYS_INLINE void quantize_static(Intervals row, int count, Grid grid, double scale) {
     double slack = scale == binade(scale) ? 0 : 4 * EPSILON; /* dividing by a power of two is exact */
     quantize_scaled(row, count, grid, (Amax){scale * (1 - slack), scale, scale * (1 + slack)},
-                    (Amax){scale, scale, scale});
+                    (Amax){scale, scale, scale}, false);
 }
 
-ALWAYS_INLINE void quantize_dynamic(Intervals row, int count, Grid grid, Amax amax, const Recipe *recipe) {
-    amax = amax_merge(with_floor(amax, recipe), (Amax){0x1p-117, 0x1p-117, 0x1p-117});
+ALWAYS_INLINE void quantize_dynamic(Operand *operand, Intervals row, int count, Grid grid, Amax amax) {
+    amax = amax_merge(with_floor(amax, operand->recipe), (Amax){0x1p-117, 0x1p-117, 0x1p-117});
     Amax scale = {amax.lo * (1 - 4 * EPSILON) / grid.max, (float)(amax.nominal / grid.max),
                   amax.hi * (1 + 4 * EPSILON) / grid.max};
-    quantize_scaled(row, count, grid, scale, scale);
+    if (operand->recipe->dequant == PRECISION_BF16) { /* each value is then rounded on its own */
+        quantize_scaled(row, count, grid, scale, scale, false);
+        return;
+    }
+    quantize_scaled(row, count, grid, scale, scale, true);
+    double error = greater(scale.hi - scale.nominal, scale.nominal - scale.lo) / scale.nominal;
+    operand->scale_errors[operand->scale_count++] = (float)error;
+    operand->largest_scale_error = greater(operand->largest_scale_error, error);
 }
 
-ALWAYS_INLINE void quantize_row(Intervals row, int count, const Quantizer *quantizer, const Recipe *recipe) {
+ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
+    const Recipe *recipe = operand->recipe;
     ActivationFormat format = quantizer->format;
     Element fp8 = recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : ELEMENT_E4M3FN;
     Element element = format == ACTIVATIONS_MXFP4 ? ELEMENT_E2M1 : fp8;
@@ -104,7 +110,7 @@ ALWAYS_INLINE void quantize_row(Intervals row, int count, const Quantizer *quant
             Intervals part = intervals_at(row, start);
             int length = MIN(block, count - start);
             Amax amax = format == ACTIVATIONS_FP8_TENSOR ? quantizer->tensor_amax : measure(part, length);
-            quantize_dynamic(part, length, grid, amax, recipe);
+            quantize_dynamic(operand, part, length, grid, amax);
         }
     }
     if (format == ACTIVATIONS_BF16 || recipe->dequant == PRECISION_BF16)
@@ -118,10 +124,6 @@ ALWAYS_INLINE void list_straddles(Operand *operand, Intervals row, int count) {
             continue;
         double radius = ((double)row.hi[i] - row.lo[i]) / 2, shift = row.lo[i] + radius - row.nominal[i];
         double reach = fabs(shift) + radius;
-        if (reach <= SCALE_NOISE * fabs(row.nominal[i])) {
-            operand->relative = greater(operand->relative, reach / fabs(row.nominal[i]));
-            continue;
-        }
         radius = greater(radius * per_unit, 0x1p-40);
         operand->straddles[operand->straddle_count++] = (Straddle){i, (float)(shift * per_unit), (float)radius};
         reach_squares += reach * per_unit * reach * per_unit;
@@ -131,8 +133,10 @@ ALWAYS_INLINE void list_straddles(Operand *operand, Intervals row, int count) {
 }
 
 ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
+    operand->straddle_count = operand->scale_count = 0;
+    operand->largest_scale_error = operand->reach_factor = 0;
     if (!operand->recipe->exact)
-        quantize_row(row, count, quantizer, operand->recipe);
+        quantize_row(operand, row, count, quantizer);
     double square_sum = 0, max = 0, grain = INFINITY, widest = 0;
 #pragma omp simd reduction(+ : square_sum) reduction(max : max, widest) reduction(min : grain)
     for (int i = 0; i < count; i++) {
@@ -145,9 +149,7 @@ ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int co
     operand->norm = sqrt(square_sum);
     operand->max = max;
     operand->unit = max > 0 ? binade(max) : 1;
-    operand->grain = widest > 0 ? 0 : grain;
-    operand->straddle_count = 0;
-    operand->relative = operand->reach_factor = 0;
+    operand->grain = widest > 0 || operand->scale_count ? 0 : grain;
     if (widest > 0 && !operand->recipe->exact)
         list_straddles(operand, row, count);
 }

@@ -19,7 +19,11 @@ typedef struct {
     int straddle_count;
     double unit;         /* a power of two near `max`, which keeps fp32 squares from underflowing */
     double reach_factor; /* Σ (|shift| + radius)² over Σ radius² */
-    double relative;     /* every other channel is within this fraction of its nominal value */
+    /* A dynamic scale is itself uncertain, and moves all the values that share it together: by at most this fraction.
+     */
+    float *scale_errors; /* room for one in every FP8_BLOCK channels */
+    int scale_count;     /* 0, or 1 for the whole row, or one for each block */
+    double largest_scale_error;
     double norm, max;
     double grain; /* a power of two that divides every value that the row can take, or 0 */
 } Operand;
@@ -38,5 +42,5 @@ typedef struct {
     Amax tensor_amax; /* for fp8_tensor */
 } Quantizer;
 
-/* Quantises `row` in place and describes it in `operand`, whose `recipe` and `straddles` are set already. */
+/* Quantises `row` in place and describes it in `operand`, whose `recipe` and arrays are set already. */
 void operand_quantize(Operand *operand, Intervals row, int count, const Quantizer *quantizer);

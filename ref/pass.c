@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* Memory for a chunk's GEMM 2 results, and for a wave's activations. */
-enum { CHUNK_BYTES = 256 << 20, WAVE_BYTES = 96 << 20 };
+enum { CHUNK_BYTES = 256 << 20, WAVE_BYTES = 56 << 20 };
 enum { INTERVAL_BYTES = sizeof(double) + 2 * sizeof(float) };
 
 int selection_token(Selection selection, int place) {
@@ -82,7 +82,10 @@ static void quantize_input(const Pass *pass, const Route *route, int place, cons
     size_t offset = (size_t)place * layer->hidden;
     Intervals row = {pass->x_values + offset, scratch->x_lo, scratch->x_hi};
     expert_input(pass, route->recipe, route->token, route->weight, row);
-    pass->x_operands[place] = (Operand){.recipe = recipe, .bias_factor = 1, .straddles = pass->x_straddles + offset};
+    pass->x_operands[place] = (Operand){.recipe = recipe,
+                                        .bias_factor = 1,
+                                        .straddles = pass->x_straddles + offset,
+                                        .scale_errors = pass->scale_errors + (size_t)place * pass->scales_per_route};
     Quantizer quantizer = {layer->activations, recipe->x_rule, layer->x_scale, pass->x_amax[route->recipe]};
     operand_quantize(&pass->x_operands[place], row, layer->hidden, &quantizer);
 }
@@ -113,8 +116,10 @@ static void quantize_mid(const Pass *pass, const Route *route, int place) {
     const Layer *layer = pass->layer;
     const Recipe *recipe = &pass->recipes[route->recipe];
     size_t offset = (size_t)place * layer->intermediate;
-    pass->mid_operands[place] =
-        (Operand){.recipe = recipe, .bias_factor = glu_weight(layer, route), .straddles = pass->mid_straddles + offset};
+    pass->mid_operands[place] = (Operand){.recipe = recipe,
+                                          .bias_factor = glu_weight(layer, route),
+                                          .straddles = pass->mid_straddles + offset,
+                                          .scale_errors = pass->scale_errors + (size_t)place * pass->scales_per_route};
     Quantizer quantizer = {layer->activations, recipe->mid_rule, layer->mid_scale, pass->mid_amax[route->recipe]};
     operand_quantize(&pass->mid_operands[place], intervals_at(pass->mid, offset), layer->intermediate, &quantizer);
 }
@@ -202,6 +207,8 @@ static void allocate_buffers(Pass *pass, int rows) {
     pass->mid_operands = ARENA_NEW(arena, Operand, wave);
     pass->x_straddles = ARENA_NEW(arena, Straddle, wave * hidden);
     pass->mid_straddles = ARENA_NEW(arena, Straddle, wave * intermediate);
+    pass->scales_per_route = CEIL_DIV(MAX(layer->hidden, layer->intermediate), FP8_BLOCK);
+    pass->scale_errors = ARENA_NEW(arena, float, wave * pass->scales_per_route);
     pass->x_values = ARENA_NEW(arena, double, wave *hidden);
     pass->mid = intervals_allocate(wave * intermediate, arena);
 

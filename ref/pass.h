@@ -52,6 +52,8 @@ struct Pass {
     int wave_capacity;
     Operand *x_operands, *mid_operands;
     Straddle *x_straddles, *mid_straddles;
+    float *scale_errors; /* [wave_capacity][scales_per_route], for x and then for m */
+    int scales_per_route;
     double *x_values;
     Intervals mid;
     Arena arena;

@@ -26,6 +26,8 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
         .bias = ARENA_NEW(arena, float, TILE_ROWS),
         .slice = ARENA_NEW(arena, double, TILE_ROWS *SLICE_COLUMNS),
         .block_sums = ARENA_NEW(arena, double, results),
+        .unpromoted = ARENA_NEW(arena, double, results),
+        .scale_radius = ARENA_NEW(arena, double, results),
         .block_squares = ARENA_NEW(arena, double, results),
         .spread_scratch = spread_scratch(columns, arena),
         .spread = {ARENA_NEW(arena, double, results), ARENA_NEW(arena, double, results), TILE_ROWS,
@@ -78,19 +80,45 @@ static void multiply(const ProductScratch *scratch, const Product *product, int 
         }
 }
 
-/* The error of a unit that promotes its sums to fp32 depends on the size of each block's sum. */
-static void multiply_in_blocks(const ProductScratch *scratch, const Product *product, int block) {
-    const WeightTile *tile = &scratch->tile;
-    for (int first = 0; first < tile->columns; first += block) {
-        multiply(scratch, product, first, MIN(block, tile->columns - first), scratch->block_sums, TILE_ROWS);
-        for (int i = 0; i < product->count; i++) {
-            const double *sums = scratch->block_sums + i * TILE_ROWS;
-            double *out = product->out.nominal + i * product->stride, *squares = scratch->block_squares + i * TILE_ROWS;
-            for (int row = 0; row < tile->rows; row++) {
-                out[row] = (first ? out[row] : 0) + sums[row];
-                squares[row] = (first ? squares[row] : 0) + sums[row] * sums[row];
-            }
+ALWAYS_INLINE void add_block_body(const ProductScratch *scratch, const Product *product, int first, bool promotes) {
+    int rows = scratch->tile.rows;
+    for (int i = 0; i < product->count; i++) {
+        const Operand *x = &product->operands[i];
+        double scale_error = x->scale_count > 1 ? x->scale_errors[first / FP8_BLOCK] : 0, ends = promotes;
+        const double *sums = scratch->block_sums + i * TILE_ROWS;
+        double *out = product->out.nominal + i * product->stride, *unpromoted = scratch->unpromoted + i * TILE_ROWS;
+        double *squares = scratch->block_squares + i * TILE_ROWS, *radius = scratch->scale_radius + i * TILE_ROWS;
+        for (int row = 0; !first && row < rows; row++)
+            out[row] = unpromoted[row] = squares[row] = radius[row] = 0;
+#pragma omp simd
+        for (int row = 0; row < rows; row++) {
+            double held = unpromoted[row] + sums[row];
+            out[row] += sums[row];
+            radius[row] += scale_error * fabs(sums[row]);
+            squares[row] += ends * held * held;
+            unpromoted[row] = (1 - ends) * held;
         }
+    }
+}
+VECTORISED(static, add_block, (const ProductScratch *scratch, const Product *product, int first, bool promotes),
+           (scratch, product, first, promotes))
+
+/* Two errors depend on the sums of blocks along K: that of a unit which promotes its sums to fp32, and that of block
+ * scales which are uncertain. Returns 0 if neither applies, else a length that divides the blocks of both. */
+static int block_length(const Product *product) {
+    int promote = product->operands->recipe->promote;
+    for (const Operand *x = product->operands; x < product->operands + product->count; x++)
+        if (x->scale_count > 1 && x->largest_scale_error > 16 * EPSILON)
+            return promote % FP8_BLOCK ? MX_BLOCK : FP8_BLOCK;
+    return promote;
+}
+
+static void multiply_in_blocks(const ProductScratch *scratch, const Product *product, int block) {
+    int length = scratch->tile.columns, promote = product->operands->recipe->promote;
+    for (int first = 0; first < length; first += block) {
+        int end = MIN(length, first + block);
+        multiply(scratch, product, first, end - first, scratch->block_sums, TILE_ROWS);
+        add_block(scratch, product, first, promote && (end % promote == 0 || end == length));
     }
 }
 
@@ -107,6 +135,7 @@ double product_relative_error(const Recipe *recipe, int length) {
 /* The tile's rows, column by column, as the loop below wants them. */
 typedef struct {
     double norm[TILE_ROWS], max[TILE_ROWS], grain[TILE_ROWS];
+    bool has_block_sums;
 } RowBounds;
 
 /* With u = 2^−bits, a dot product of length K gets ± u·(16·‖x‖‖w‖ + max(8√K, K/8)·(|out| + |bias| + max|x|·max|w|)).
@@ -119,13 +148,18 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
     Operand x = product->operands[index];
     int length = scratch->tile.columns, count = scratch->tile.rows, promote = x.recipe->promote;
     double unit = ldexp(1, -x.recipe->bits), sum_unit = promote ? EPSILON : unit, block_unit = promote ? unit : 0;
-    double growth = length_factor(length), typical = x.norm / sqrt(length), variance = 0;
+    double growth = length_factor(length), typical = x.norm / sqrt(length), variance = 0, rescaling_squares = 0;
     const double *shift = has_spread ? scratch->spread.shift + index * TILE_ROWS : zeros;
     const double *radius = has_spread ? scratch->spread.radius + index * TILE_ROWS : zeros;
     const double *block_squares = promote ? scratch->block_squares + index * TILE_ROWS : zeros;
+    /* Uncertain scales add Σ error × |block sum|; without the sums, ‖x‖‖w‖ bounds them. */
+    bool by_block = x.scale_count > 1 && rows->has_block_sums;
+    const double *scale_radius = by_block ? scratch->scale_radius + index * TILE_ROWS : zeros;
+    double error_of_sum = x.scale_count == 1 ? x.largest_scale_error : 0;
+    double error_of_norms = x.scale_count > 1 && !by_block ? x.largest_scale_error : 0;
     const float *biases = scratch->bias;
     Intervals out = intervals_at(product->out, index * product->stride);
-#pragma omp simd reduction(+ : variance)
+#pragma omp simd reduction(+ : variance, rescaling_squares)
     for (int row = 0; row < count; row++) {
         double bias = biases[row] * x.bias_factor, nominal = out.nominal[row] + bias, centre = nominal + shift[row];
         double norms = x.norm * rows->norm[row], size = fabs(centre) + radius[row] + fabs(bias);
@@ -134,8 +168,10 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
                        block_unit * (16 * blocks + promote / 8.0 * size);
         double grain = lesser(norms > 0 ? x.grain * rows->grain[row] : INFINITY, grain_of(bias));
         error = unit * (norms + fabs(bias)) < grain ? 0 : error;
-        double width = error + radius[row] + x.relative * norms;
+        double rescaling = scale_radius[row] + error_of_sum * fabs(out.nominal[row]) + error_of_norms * norms;
+        double width = error + radius[row] + rescaling;
         variance += error * error / 12;
+        rescaling_squares += rescaling * rescaling;
         out.nominal[row] = nominal;
         out.lo[row] = (float)(centre - width);
         out.hi[row] = (float)(centre + width);
@@ -145,6 +181,8 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
         product->variances[index].accumulation += variance;
 #pragma omp atomic
         product->variances[index].straddle += has_spread ? scratch->spread.variance[index] : 0;
+#pragma omp atomic
+        product->variances[index].rescaling += rescaling_squares;
     }
 }
 VECTORISED(static, bound_products,
@@ -154,7 +192,7 @@ VECTORISED(static, bound_products,
 /* Finding the weights' grain costs a pass over them, and is of use only if an operand has few enough bits. */
 static bool may_be_exact(const Product *product) {
     for (const Operand *x = product->operands; x < product->operands + product->count; x++)
-        if (x->norm > 0 && ldexp(x->norm, 4 - x->recipe->bits) < x->grain)
+        if (x->norm > 0 && ldexp(x->norm, 8 - x->recipe->bits) < x->grain)
             return true;
     return false;
 }
@@ -162,15 +200,16 @@ static bool may_be_exact(const Product *product) {
 void product_compute(const ProductScratch *scratch, const Product *product) {
     const WeightTile *tile = &scratch->tile;
     summarize_rows(tile, may_be_exact(product), scratch->summaries);
-    int promote = product->operands->recipe->promote;
-    if (promote)
-        multiply_in_blocks(scratch, product, promote);
+    int block = block_length(product);
+    if (block)
+        multiply_in_blocks(scratch, product, block);
     else
         multiply(scratch, product, 0, tile->columns, product->out.nominal, product->stride);
 
     bool has_spread = spread_compute(&scratch->spread_scratch, tile, scratch->summaries, product->operands,
                                      product->count, scratch->spread);
     RowBounds rows;
+    rows.has_block_sums = block > 0;
     for (int row = 0; row < tile->rows; row++) {
         rows.norm[row] = sqrt(scratch->summaries[row].square_sum);
         rows.max[row] = lesser(scratch->summaries[row].max, rows.norm[row]);

@@ -11,7 +11,9 @@ typedef struct {
     WeightTile tile;
     RowSummary *summaries;
     float *bias;
-    double *slice, *block_sums, *block_squares;
+    double *slice;
+    /* Each [operands][TILE_ROWS]: see multiply_in_blocks. */
+    double *block_sums, *unpromoted, *block_squares, *scale_radius;
     SpreadScratch spread_scratch;
     Spread spread;
     bool multiplies_unpacked;
@@ -24,7 +26,7 @@ void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, 
 
 /* For the drift test, summed over a product's elements. */
 typedef struct {
-    double accumulation, straddle;
+    double accumulation, straddle, rescaling;
 } ProductVariance;
 
 typedef struct {

@@ -8,6 +8,7 @@
 /* The drift test's allowances for one token: noise from rounding, and from codes that may fall either way. */
 typedef struct {
     double rounding_variance, straddle_variance;
+    double rescaling; /* the most that uncertain dynamic scales can move the token, as a length */
 } TokenNoise;
 
 /* Each array is [tokens][hidden]. Rows for padding tokens are NaN. */
