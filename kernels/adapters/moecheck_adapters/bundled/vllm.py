@@ -89,7 +89,7 @@ def _build(layer: Layer, config: Any) -> Any:
     return moe
 
 
-def _recipe(layer: Layer, experts: str) -> str:
+def _recipe(layer: Layer) -> str:
     """Backends round in many ways, so this says only what the search for a recipe does not try."""
     if not layer.weights.startswith("fp8"):
         return ""
@@ -97,9 +97,6 @@ def _recipe(layer: Layer, experts: str) -> str:
     # Static scales are doubled for FNUZ, which gives the values of FN again.
     if current_platform.is_fp8_fnuz() and layer.activations != "fp8_static":
         recipe = "fp8=fnuz,fp8_max=224"
-    # silu_and_mul_per_block_quant, like vLLM's per-token quantiser, makes no scale from a maximum below 2^-9.
-    if (experts, layer.weights, layer.glu) == ("TritonExperts", "fp8_block", "swiglu"):
-        recipe += f",scale_floor={2**-9}"
     return recipe + fp8_unit_recipe(layer.device, promote=128 if layer.weights == "fp8_block" else 0)
 
 
@@ -111,7 +108,7 @@ def load(layer: Layer) -> Kernel:
     method = moe.routed_experts.quant_method
     experts = type(method.moe_kernel.fused_experts).__name__
     watcher = DispatchWatcher(importlib.import_module("aiter.fused_moe")) if experts == "AiterExperts" else None
-    recipe = _recipe(layer, experts)
+    recipe = _recipe(layer)
     wants_logits = layer.option("router", "given", "fused") == "fused" or method.is_monolithic
 
     def run(call: Call) -> Tensor:
