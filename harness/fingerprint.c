@@ -160,10 +160,7 @@ static void tidy(Fingerprint *found, const Layer *layer) {
     if (found->activations == ACTIVATIONS_BF16)
         recipe->glu = PRECISION_BF16;
     int live_slots = MIN(layer->top_k, layer->experts);
-    snprintf(found->undecided, sizeof found->undecided, "%s",
-             live_slots == 1   ? "weighted and combine"
-             : live_slots == 2 ? "combine"
-                               : "");
+    found->undecided = live_slots == 1 ? "weighted and combine" : live_slots == 2 ? "combine" : "";
 }
 
 bool fingerprint_find(const CallRecord *calls, int call_count, MatrixUnit unit, Fingerprint *found, Error *error) {

@@ -9,7 +9,7 @@ typedef struct {
     ActivationFormat activations;
     bool explains; /* every output is inside the envelope of this recipe and format */
     int64_t elements, outside;
-    char undecided[96]; /* keys on which these outputs have no bearing; they keep the more precise value */
+    const char *undecided; /* keys on which these outputs have no bearing; they keep the more precise value */
 } Fingerprint;
 
 /* `calls` share their formats. The first should have `normal` data. */

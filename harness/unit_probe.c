@@ -1,7 +1,7 @@
 #include "harness/unit_probe.h"
 
 #include "base/numeric.h"
-#include "harness/requests.h"
+
 #include "ref/formats.h"
 
 #include <math.h>
@@ -106,30 +106,8 @@ static MatrixUnit read_answer(const Layer *layer, const uint16_t *y) {
     return unit;
 }
 
-static MatrixUnit ask(Subject *subject, const Layer *layer, const Spec *spec, const Batch *batch, const float *logits) {
-    MatrixUnit unit = {.bits = 24};
-    Message load = {0}, run = {0};
-    Reply ready = {0}, result = {0};
-    request_load(&load, layer, spec);
-    subject_exchange(subject, &load, "ready", 0, &ready);
-    if (ready.kind == REPLY_OK) {
-        size_t shape[] = {(size_t)batch->tokens, (size_t)layer->hidden};
-        request_run(&run, layer, batch, message_get(&ready.message, "wants") ? logits : NULL);
-        subject_exchange(subject, &run, "result", shape[0] * shape[1] * 8, &result);
-        const Tensor *y =
-            result.kind == REPLY_OK ? message_expect(&result.message, "y", DTYPE_BF16, 2, shape, &result.why) : NULL;
-        if (y)
-            unit = read_answer(layer, y->data);
-    }
-    message_free(&load);
-    message_free(&run);
-    message_free(&ready.message);
-    message_free(&result.message);
-    return unit;
-}
-
-bool unit_probe(Subject *subject, const Workload *workload, MatrixUnit *unit, Error *error) {
-    Layer layer = workload->layer;
+bool unit_probe(const Layer *shape, int tokens, KernelCall *call, void *context, MatrixUnit *unit, Error *error) {
+    Layer layer = *shape;
     layer.source = (WeightSource){read_weights, read_no_bias, &layer};
     layer.x_scale = 1;
     layer.mid_scale = 0x1p-3F;
@@ -138,12 +116,14 @@ bool unit_probe(Subject *subject, const Workload *workload, MatrixUnit *unit, Er
         return true;
     Arena arena = {0};
     Batch batch;
-    int tokens = MAX(STEPS, workload->spec.tokens);
+    tokens = MAX(STEPS, tokens);
     float *logits = ARENA_NEW(&arena, float, (size_t)tokens *layer.global_experts);
-    bool ok = (logits || FAIL_NO_MEMORY(error)) && batch_allocate(&batch, &layer, tokens, &arena, error);
+    uint16_t *y = ARENA_NEW(&arena, uint16_t, (size_t)tokens * layer.hidden);
+    bool ok = ((logits && y) || FAIL_NO_MEMORY(error)) && batch_allocate(&batch, &layer, tokens, &arena, error);
     if (ok) {
         fill_batch(&layer, &batch, logits);
-        *unit = ask(subject, &layer, &workload->spec, &batch, logits);
+        if (call(context, &layer, &batch, logits, y))
+            *unit = read_answer(&layer, y);
     }
     arena_free(&arena);
     return ok;

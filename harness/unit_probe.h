@@ -2,13 +2,15 @@
  * layer whose up projection computes big + small − big; the output shows whether the small term survived. */
 #pragma once
 
-#include "cases/workload.h"
-#include "harness/subject.h"
+#include "ref/layer.h"
 
 typedef struct {
     bool measured; /* false if the layer is too narrow, or the kernel declined or gave no usable answer */
     int bits, promote;
 } MatrixUnit;
 
-/* Uses the workload's shape and formats, and leaves the subject with another layer loaded. */
-bool unit_probe(Subject *subject, const Workload *workload, MatrixUnit *unit, Error *error);
+/* Runs the kernel under test and fills y[tokens][hidden], or returns false. `logits` select the batch's ids. */
+typedef bool KernelCall(void *context, const Layer *layer, const Batch *batch, const float *logits, uint16_t *y);
+
+/* Uses the sizes and formats of `shape`, and at least `tokens` tokens, since kernels choose instructions by both. */
+bool unit_probe(const Layer *shape, int tokens, KernelCall *call, void *context, MatrixUnit *unit, Error *error);

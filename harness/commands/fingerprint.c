@@ -2,6 +2,7 @@
 
 #include "base/numeric.h"
 #include "harness/command.h"
+#include "harness/requests.h"
 #include "harness/selection.h"
 #include "harness/workbench.h"
 
@@ -78,10 +79,40 @@ static void print_findings(const Fingerprint *found, MatrixUnit unit, Activation
     print_recipe(&found->recipe);
 }
 
+typedef struct {
+    Subject *subject;
+    const Spec *spec;
+} Probed;
+
+static bool call_subject(void *context, const Layer *layer, const Batch *batch, const float *logits, uint16_t *y) {
+    const Probed *probed = context;
+    Message load = {0}, run = {0};
+    Reply ready = {0}, result = {0};
+    const Tensor *output = NULL;
+    request_load(&load, layer, probed->spec);
+    subject_exchange(probed->subject, &load, "ready", 0, &ready);
+    if (ready.kind == REPLY_OK) {
+        size_t shape[] = {(size_t)batch->tokens, (size_t)layer->hidden};
+        request_run(&run, layer, batch, message_get(&ready.message, "wants") ? logits : NULL);
+        subject_exchange(probed->subject, &run, "result", shape[0] * shape[1] * sizeof *y, &result);
+        if (result.kind == REPLY_OK)
+            output = message_expect(&result.message, "y", DTYPE_BF16, 2, shape, &result.why);
+    }
+    if (output)
+        memcpy(y, output->data, tensor_bytes(output));
+    message_free(&load);
+    message_free(&run);
+    message_free(&ready.message);
+    message_free(&result.message);
+    return output != NULL;
+}
+
 static bool study(Survey *survey, const Samples *samples, Error *error) {
+    const Workload *workload = &samples->workbenches[0]->workload;
     MatrixUnit unit;
     Fingerprint found;
-    if (!unit_probe(survey->subject, &samples->workbenches[0]->workload, &unit, error) ||
+    if (!unit_probe(&workload->layer, workload->spec.tokens, call_subject, &(Probed){survey->subject, &workload->spec},
+                    &unit, error) ||
         !fingerprint_find(samples->calls, samples->call_count, unit, &found, error))
         return false;
     ActivationFormat said = samples->calls[0].layer.activations;

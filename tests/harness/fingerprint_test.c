@@ -11,12 +11,17 @@ static Fingerprint study(const char *asked, ActivationFormat used, const char *r
     GeneratedCase generated[2];
     CallRecord calls[2];
     for (int i = 0; i < 2; i++) {
-        generated_case_open(&generated[i], "hidden=256,intermediate=128,experts=4,top_k=4,tokens=8,alpha=1.702,limit=7,beta=1,bias=1,activations=%s,data=%s", asked, families[i]);
+        generated_case_open(&generated[i],
+                            "hidden=256,intermediate=128,experts=4,top_k=4,tokens=8,alpha=1.702,limit=7,beta=1,bias=1,"
+                            "activations=%s,data=%s",
+                            asked, families[i]);
         Layer real = generated[i].layer;
         real.activations = used;
         real.alpha = alpha;
-        calls[i] = (CallRecord){.layer = generated[i].layer, .batch = generated[i].batch,
-                                .y = simulate_kernel(&real, &generated[i].batch, &recipe, ORDER_STRIDED, 1, &generated[i].arena)};
+        calls[i] = (CallRecord){
+            .layer = generated[i].layer,
+            .batch = generated[i].batch,
+            .y = simulate_kernel(&real, &generated[i].batch, &recipe, ORDER_STRIDED, 1, &generated[i].arena)};
     }
     Fingerprint found;
     Error error;
@@ -36,10 +41,12 @@ START_TEST(recipes_are_recovered_key_by_key) {
         {ACTIVATIONS_FP8_STATIC, "gemm1=f32,glu=f32,gemm2=f32,weighted=bf16,combine=bf16"},
         {ACTIVATIONS_FP8_BLOCK, "gemm1=bf16,glu=bf16,gemm2=f32,weighted=f32,combine=f32,fp8=fnuz,dequant=bf16"},
         {ACTIVATIONS_MXFP8, "gemm1=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32,x_rule=rceil,mid_rule=floor"},
-        {ACTIVATIONS_MXFP4, "gemm1=bf16,glu=bf16,gemm2=bf16,weighted=bf16,combine=f32,x_rule=near15,mid_rule=even,ties=away"},
+        {ACTIVATIONS_MXFP4,
+         "gemm1=bf16,glu=bf16,gemm2=bf16,weighted=bf16,combine=f32,x_rule=near15,mid_rule=even,ties=away"},
     };
     for (size_t i = 0; i < COUNT_OF(kernels); i++) {
-        Fingerprint found = study(ACTIVATION_FORMAT_NAMES[kernels[i].format], kernels[i].format, kernels[i].recipe, 1.702);
+        Fingerprint found =
+            study(ACTIVATION_FORMAT_NAMES[kernels[i].format], kernels[i].format, kernels[i].recipe, 1.702);
         Text text = {0};
         recipe_format(&found.recipe, &text);
         ck_assert_str_eq(text_string(&text), kernels[i].recipe);
@@ -61,4 +68,35 @@ START_TEST(no_recipe_excuses_a_wrong_kernel) {
 }
 END_TEST
 
-TEST_MAIN(recipes_are_recovered_key_by_key, a_kernel_that_quantises_unasked_is_noticed, no_recipe_excuses_a_wrong_kernel)
+static bool call_matrix_unit(void *recipe, const Layer *layer, const Batch *batch, const float *logits, uint16_t *y) {
+    (void)logits;
+    Arena arena = {0};
+    memcpy(y, simulate_kernel(layer, batch, recipe, ORDER_MATRIX_UNIT, 0, &arena),
+           sizeof *y * batch->tokens * layer->hidden);
+    arena_free(&arena);
+    return true;
+}
+
+START_TEST(the_matrix_unit_is_measured) {
+    static const char *const formats[] = {"weights=mxfp4,activations=fp8_static", "weights=mxfp4,activations=mxfp4",
+                                          "weights=fp8_block,activations=fp8_block",
+                                          "weights=fp8_channel,activations=fp8_token,tp=2,rank=1",
+                                          "weights=bf16,alpha=1.702,limit=7,beta=1,bias=1"};
+    static const char *const units[] = {"", "bits=14", "bits=14,promote=128", "bits=17,promote=64"};
+    for (size_t i = 0; i < COUNT_OF(formats) * COUNT_OF(units); i++) {
+        GeneratedCase generated;
+        generated_case_open(&generated, "hidden=512,intermediate=32,experts=2,top_k=1,%s",
+                            formats[i / COUNT_OF(units)]);
+        Recipe recipe = recipe_plain(recipe_from(units[i % COUNT_OF(units)]));
+        MatrixUnit unit;
+        Error error;
+        ASSERT_OK(unit_probe(&generated.layer, 1, call_matrix_unit, &recipe, &unit, &error));
+        ck_assert_msg(unit.measured && unit.bits == recipe.bits && unit.promote == recipe.promote,
+                      "case %zu: %d bits, promote %d", i, unit.bits, unit.promote);
+        generated_case_close(&generated);
+    }
+}
+END_TEST
+
+TEST_MAIN(the_matrix_unit_is_measured, recipes_are_recovered_key_by_key, a_kernel_that_quantises_unasked_is_noticed,
+          no_recipe_excuses_a_wrong_kernel)
