@@ -1,5 +1,5 @@
 // The pictures: a failure's heat map, error against tokens, and a row's history.
-const LEAST_ERROR = 1e-6;
+const LEAST_ERROR = 2e-6;
 const GREATEST_ERROR = 100;
 const clampError = (error) => Math.min(Math.max(error ?? 0, LEAST_ERROR), GREATEST_ERROR);
 
@@ -19,7 +19,7 @@ function heatMap(tokens, hidden, cells) {
       outlines[level] += `M${corner}h${cellWidth}v${cellHeight}h${-cellWidth}z`;
     });
   });
-  const shade = (d, level) => (level && d ? svg("path", { d, class: "heat", opacity: 0.25 + level / 12 }) : null);
+  const shade = (d, level) => (level && d ? svg("path", { d, class: "heat", opacity: 0.25 + level / 14 }) : null);
   const description = "Elements outside the envelope, by token and column; a stronger shade means more";
   return svg(
     "svg", { viewBox: "0 0 380 94", class: "heat-map", role: "img" },

@@ -1,5 +1,5 @@
 // The overview: a line for each model, and a column for each kernel on each arch.
-const MATRIX_LINES = 16;
+const MATRIX_LINES = 12;
 const MATRIX_COLUMNS = 80;
 
 function matrixCell(rows, choose) {

@@ -27,9 +27,9 @@ function rowCard(row, folded) {
     "article", { class: "card" },
     html("h3", {}, badge(row.verdict, row.cause || row.verdict), ` ${row.kernel} on ${row.machine}`),
     html("p", { class: "quiet" }, what.filter(Boolean).join(", ")),
+    cells === undefined ? null : heatMap(tokens, hidden, texts[cells]),
     row.diagnosis ? html("p", {}, "Diagnosis: ", html("strong", {}, row.diagnosis)) : null,
     row.message ? html("p", { class: "message" }, row.message) : null,
-    cells === undefined ? null : heatMap(tokens, hidden, texts[cells]),
     folded ? html("details", {}, summary, rowParticulars(row)) : rowParticulars(row),
   );
 }
