@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-enum { MOST_CHANGES = 40, LONGEST_VALUE = 120 };
+/* Small enough that the table cannot fill a pull-request comment. */
+enum { MOST_CHANGES = 30, LONGEST_VALUE = 90 };
 enum { CELL_KEY, CELL_BEFORE, CELL_AFTER, CELL_WHERE, CELL_COUNT };
 
 typedef struct {
@@ -36,7 +37,7 @@ static void add_change(ChangeTable *table, const EnvEntry *entry, const char *be
     }
     memcpy((void *)table->cells[table->rows], (const void *)change, sizeof change);
     table->cells[table->rows][CELL_WHERE] =
-        *entry->kernel ? arena_printf(&table->arena, "%.60s on %.40s", entry->kernel, entry->arch) : "the run";
+        *entry->kernel ? arena_printf(&table->arena, "%.40s on %.20s", entry->kernel, entry->arch) : "the run";
     table->names_subjects |= *entry->kernel != '\0';
     table->subjects[table->rows++] = 1;
 }
