@@ -6,7 +6,8 @@
 
 static bool add_guess(const Evidence *evidence, Guesses *guesses, const Fault *fault, Error *error) {
     bool needless_order = fault_knob(fault, KNOB_GEMM) == GEMM_SECOND && fault_knob(fault, KNOB_ORDER) != ORDER_HALVES;
-    if (needless_order || !fault_is_active(fault, &evidence->call))
+    if (needless_order || !fault_is_active(fault, &evidence->call) ||
+        (fault->kind->is_telling && !fault->kind->is_telling(fault, &evidence->call)))
         return true;
     guesses->faults = arena_grow(&evidence->inquiry->arena, guesses->faults, guesses->count, sizeof *fault);
     if (!guesses->faults)

@@ -114,6 +114,8 @@ static bool parse_knob(Fault *fault, Knob knob, const char *text, Error *error) 
                     : !parse_int(text, NUMBERS_POINT, (int)info->min, (int)info->max, &whole, error))
         return false;
     *value = whole;
+    if (knob == KNOB_RULE && whole == RULE_ANY)
+        return FAIL(error, "a kernel follows one rule, not any");
     return info->names || whole % info->step == 0 || FAIL(error, "%d is not a multiple of %d", whole, info->step);
 }
 

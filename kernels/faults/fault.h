@@ -95,8 +95,9 @@ typedef struct {
     Setting settings[FAULT_MAX_SETTINGS];
 
     /* Every function is optional. */
-    bool (*applies)(const Fault *fault, const FaultCall *call); /* false if it cannot change this call */
-    bool (*prepare)(Scene *scene);                              /* edits the inputs; false if memory ran out */
+    bool (*applies)(const Fault *fault, const FaultCall *call);    /* false if it cannot change this call */
+    bool (*is_telling)(const Fault *fault, const FaultCall *call); /* false if other bugs would do the same to it */
+    bool (*prepare)(Scene *scene);                                 /* edits the inputs; false if memory ran out */
     void (*codes)(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes);
     void (*scales)(const Scene *scene, WeightRow at, int first, int count, float *scales);
     float (*bias)(const Scene *scene, WeightRow at);

@@ -188,11 +188,22 @@ static bool start_at_stale_offset(Scene *scene) {
     return reroute(scene, unless_after_empty);
 }
 
+/* In a sparse batch, a lost expert often follows an empty one by chance. */
+static bool has_several_gaps(const Fault *fault, const FaultCall *call) {
+    (void)fault;
+    int lost = 0, kept = 0;
+    for (int expert = 0; expert < call->layer->experts; expert++)
+        if (call->expert_tokens[expert])
+            ++*(expert && !call->expert_tokens[expert - 1] ? &lost : &kept);
+    return lost >= 2 && kept >= 2;
+}
+
 const FaultClass EMPTY_EXPERT_STALE = {
     .name = "empty-expert-stale",
     .description = "the sort leaves an empty expert's end offset unwritten, so the next expert computes nothing",
     .example = "experts=32",
     .traits = TRAIT_ROUTES_ONLY,
+    .is_telling = has_several_gaps,
     .prepare = start_at_stale_offset,
 };
 

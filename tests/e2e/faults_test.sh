@@ -1,0 +1,25 @@
+#!/bin/bash
+# The quick form of the catch table, and the gate against faults that hide in one bucket.
+# shellcheck source=tests/support/shell.sh
+source "$MOECHECK_SOURCE/tests/support/shell.sh"
+
+expect 0 moecheck faults --quick --out scores
+printed "36 of 36 caught, 34 named, 0 misnamed, 0 false alarms"
+same "$(column scores/faults.csv fault | head -36)" "$(moecheck-faulty --list | cut -f1)"
+for fault in $(moecheck-faulty --list | cut -f1); do
+    contains "$MOECHECK_SOURCE/docs/faults.md" "\`$fault\`"
+done
+
+expect 2 moecheck faults --only k-tail-droped
+printed "did you mean 'k-tail-dropped'?"
+expect 2 moecheck run --kernel w4a16 --fault k-tail-dropped:tile=0
+printed "tile"
+
+gate=(moecheck run --kernel w4a16 --suite gate --weights mxfp4 --activations bf16)
+expect 1 "${gate[@]}" --fault router-weight-twice:tokens=3-4 --out bucket
+contains bucket/results.csv "wrong at 3-4 tokens but right at 1-2 and 5-1024"
+expect 1 "${gate[@]}" --fault router-weight-twice:expert_tokens=17 --out seventeen
+paste <(column seventeen/results.csv case) <(column seventeen/results.csv diagnosis) >seventeen.txt
+contains seventeen.txt $'expert-tile-edges\trouter-weight-twice'
+
+expect 0 moecheck run --device host --fuzz 3 --out fuzz
