@@ -2,6 +2,7 @@
 
 #include "harness/diagnosis_message.h"
 #include "harness/diagnosis_search.h"
+#include "harness/diagnosis_values.h"
 #include "kernels/faults/classes.h"
 
 #include <ctype.h>
@@ -53,6 +54,8 @@ static void state_findings(const Findings *findings, const Evidence *evidence, T
         text_printf(text, "%s", i ? " or " : findings->fault_count > 1 ? "either " : "");
         state_fault(&findings->faults[i], evidence, text);
     }
+    if (findings->erased)
+        text_printf(text, "GEMM %d gives only its bias, as if its input or weights were zero", findings->erased_gemm);
     if (findings->undeclared) {
         ActivationFormat declared = evidence->call.layer->activations;
         if (findings->activations != declared)
@@ -73,7 +76,7 @@ static void add_hints(const Spec *spec, const Findings *findings, const Evidence
         text_printf(text, "; the layer is too large to try every known fault, so shrink the case");
     else if (evidence->record->cause == CAUSE_NAN && spec->nan_rows)
         text_printf(text, "; the batch has NaN padding rows, which may have leaked");
-    else if (spec->data == DATA_PROBE && !findings->fault_count && !findings->undeclared)
+    else if (spec->data == DATA_PROBE && !findings->fault_count && !findings->undeclared && !findings->erased)
         text_printf(text, "; on probe data GEMM 2 only selects channels, so suspect GEMM 1 and the GLU first");
 }
 

@@ -189,7 +189,7 @@ bool evidence_replay(const Evidence *evidence, const Hypothesis *hypothesis, int
 
 static bool glimpse_evaluate(const Glimpse *glimpse, const Evidence *evidence, const Fault *fault, Envelope *envelope,
                              Arena *arena, Error *error) {
-    int tokens[GLIMPSE_TOKENS];
+    int tokens[GLIMPSE_TOKENS] = {0};
     for (int i = 0; i < glimpse->count; i++)
         tokens[i] = evidence->tokens[glimpse->samples[i]];
     Scene scene;

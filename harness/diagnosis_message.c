@@ -1,9 +1,10 @@
 #include "harness/diagnosis_message.h"
 
-#include <limits.h>
-#include <math.h>
+#include "harness/diagnosis_values.h"
 
-enum { LISTED = 5, UNWRITTEN = 0xFFFF };
+#include <limits.h>
+
+enum { LISTED = 5 };
 
 /* Ascending numbers as "1, 4-7 and 9", cut off after a few runs. */
 typedef struct {
@@ -130,53 +131,6 @@ static void describe_tokens(const Evidence *evidence, Text *text) {
     text_printf(text, ") %s", evidence->wrong == 1 ? "is" : "are");
 }
 
-/* Sums over the sample's elements that are outside, or over all its wrong tokens if none is. Each token is scaled to
- * the same size, so that loud ones do not drown the rest. */
-typedef struct {
-    int elements, not_finite, unwritten, zeros, towards_zero;
-    double got_got, got_right, right_right;
-} Shape;
-
-static Shape shape_of(const Evidence *evidence) {
-    Shape shape = {0};
-    int hidden = evidence->right.hidden;
-    for (int sample = 0; sample < evidence->sampled_wrong; sample++) {
-        const uint16_t *got = evidence_got(evidence, sample), *expected = evidence_expected(evidence, sample);
-        double got_got = 0, got_right = 0, right_right = 0;
-        for (int i = 0; i < hidden; i++) {
-            double y = bf16_to_float(got[i]), right = bf16_to_float(expected[i]);
-            if (isfinite(y)) {
-                got_got += y * y;
-                got_right += y * right;
-                right_right += right * right;
-            }
-            if (!evidence_is_outside(evidence, sample, i))
-                continue;
-            shape.elements++;
-            shape.not_finite += !isfinite(y);
-            shape.unwritten += got[i] == UNWRITTEN;
-            shape.zeros += y == 0;
-            shape.towards_zero += fabs(y) < fabs(right);
-        }
-        if (right_right > 0) {
-            shape.got_got += got_got / right_right;
-            shape.got_right += got_right / right_right;
-            shape.right_right += 1;
-        }
-    }
-    return shape;
-}
-
-bool is_featureless(const Evidence *evidence) {
-    for (int sample = 0; sample < evidence->sampled; sample++)
-        for (int i = 0; i < evidence->right.hidden; i++) {
-            float y = bf16_to_float(evidence_got(evidence, sample)[i]);
-            if (isfinite(y) && y != 0)
-                return false;
-        }
-    return true;
-}
-
 /* Runs of 16 columns, as no tile is narrower. Clean runs mean something only where the others are dense with errors. */
 static void describe_columns(const Evidence *evidence, Shape shape, Text *text) {
     enum { RUN = 16 };
@@ -198,80 +152,6 @@ static void describe_columns(const Evidence *evidence, Shape shape, Text *text) 
     } else {
         text_printf(text, " in scattered columns");
     }
-}
-
-static bool rows_equal(const uint16_t *a, int a_row, const uint16_t *b, int b_row, int hidden) {
-    return memcmp(a + (size_t)a_row * hidden, b + (size_t)b_row * hidden, (size_t)hidden * sizeof *a) == 0;
-}
-
-/* A token of `source` with the worst token's output but another input, or -1. Batches reuse tokens. */
-static int find_original(const Evidence *evidence, const CallRecord *source) {
-    const CallRecord *record = evidence->record;
-    int hidden = record->layer.hidden, token = evidence->tokens[0];
-    for (int other = 0; source && other < source->batch.tokens; other++)
-        if (rows_equal(record->y, token, source->y, other, hidden) &&
-            !rows_equal(record->batch.x, token, source->batch.x, other, hidden))
-            return other;
-    return -1;
-}
-
-static bool describe_copy(const Evidence *evidence, Text *text) {
-    const CallRecord *record = evidence->record;
-    int token = evidence->tokens[0];
-    int twin = find_original(evidence, record), earlier = find_original(evidence, evidence->previous);
-    if (rows_equal(record->y, token, record->batch.x, token, record->layer.hidden))
-        text_printf(text, "token %d's output being its own input", token);
-    else if (twin >= 0)
-        text_printf(text, "token %d being a copy of token %d", token, twin);
-    else if (earlier >= 0)
-        text_printf(text, "token %d being a copy of token %d of the call before", token, earlier);
-    else
-        return false;
-    return true;
-}
-
-/* Whether the tokens' errors are one vector at different strengths, as a wrong bias makes them. */
-static bool errors_are_parallel(const Evidence *evidence) {
-    int parallel = 0;
-    for (int sample = 1; sample < evidence->sampled_wrong; sample++) {
-        double aa = 0, ab = 0, bb = 0;
-        for (int i = 0; i < evidence->right.hidden; i++) {
-            double a = bf16_to_float(evidence_got(evidence, 0)[i]) - evidence->right.y[i];
-            double b = bf16_to_float(evidence_got(evidence, sample)[i]) -
-                       evidence->right.y[(size_t)sample * evidence->right.hidden + i];
-            aa += a * a;
-            ab += a * b;
-            bb += b * b;
-        }
-        parallel += ab * ab > 0.8 * aa * bb;
-    }
-    return 2 * parallel >= evidence->sampled_wrong;
-}
-
-static void describe_values(const Evidence *evidence, Shape shape, Text *text) {
-    double gain = shape.got_right / shape.right_right;
-    double error = sqrt(fmax(0, shape.got_got - 2 * shape.got_right + shape.right_right) / shape.right_right);
-    double beside_gain = sqrt(fmax(0, shape.got_got / shape.right_right - gain * gain));
-    if (shape.not_finite && shape.unwritten == shape.not_finite)
-        text_printf(text, "holding the 0xFF fill of memory that nothing wrote");
-    else if (shape.not_finite)
-        text_printf(text, "with NaN or infinity%s", shape.not_finite < shape.elements ? " among other errors" : "");
-    else if (shape.elements && shape.zeros == shape.elements)
-        text_printf(text, "with zeros in place of values");
-    else if (shape.right_right == 0)
-        text_printf(text, "with values in place of zeros");
-    else if (describe_copy(evidence, text))
-        return;
-    else if (beside_gain < 0.3 * error)
-        text_printf(text, "at %.4g times the right values", gain);
-    else if (errors_are_parallel(evidence))
-        text_printf(text, "by an offset of %.3g%% RMS that does not depend on the input", 100 * error);
-    else if (gain * gain < 0.04 * shape.got_got / shape.right_right)
-        text_printf(text, "with values unrelated to the right ones and %.3g times their size",
-                    sqrt(shape.got_got / shape.right_right));
-    else
-        text_printf(text, "by %.3g%% RMS with a gain of %.4g%s", 100 * error, gain,
-                    shape.elements > 20 && shape.towards_zero == shape.elements ? ", always towards zero" : "");
 }
 
 void describe_errors(const Evidence *evidence, Text *text) {

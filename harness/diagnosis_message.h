@@ -5,7 +5,5 @@
 
 /* "wrong at 3-4 tokens, right at 2 and 8", or which of several calls of one size are wrong. */
 void describe_calls(const CallRecord *calls, int call_count, Text *text);
-/* "in call 1, 5 of 16 tokens (those of expert 3) are wrong in columns 128-255, with 2.5 times the right values". */
+/* "in call 1, 5 of 16 tokens (those of expert 3) are off only in columns 128-255, at 2.5 times the right values". */
 void describe_errors(const Evidence *evidence, Text *text);
-/* Whether the output is only NaN or zeros, which any number of faults would explain. */
-bool is_featureless(const Evidence *evidence);

@@ -2,18 +2,18 @@
 
 #include "harness/diagnosis_guesses.h"
 #include "harness/recipe_search.h"
+#include "kernels/faults/classes.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Shares of the squared error that a hypothesis may leave: to be followed up, under a recipe that may be the wrong one,
  * and to be accepted. The second keeps a wide envelope from explaining everything. */
 static const double PROMISING = 0.45, ACCEPTED = 0.15;
 
 enum {
-    SHORTLIST = 6,      /* guesses of one class that get a full replay */
-    LARGE_CLASS = 100,  /* guesses; such a class permutes data, and cannot tie with a smaller one */
-    RECIPES_TO_TRY = 3, /* on the whole sample, of those that fit one token */
+    SHORTLIST = 6,       /* guesses of one class that get a full replay */
+    LARGE_CLASS = 100,   /* guesses; such a class permutes data, and cannot tie with a smaller one */
+    RECIPES_TO_TRY = 12, /* on the whole sample, of those that fit one token */
 };
 
 typedef struct {
@@ -35,16 +35,24 @@ static bool has_work_left(Search *search) {
     return !search->findings->cut_short;
 }
 
-static bool explains_sample(const Evidence *evidence, const Hypothesis *hypothesis, const Recipe *recipe,
-                            bool *explains, Error *error) {
-    Agreement agreement = {0};
-    bool ok = evidence_replay(evidence, hypothesis, evidence->sampled, recipe, 1, &agreement, NULL, error);
-    *explains = agreement.inside && agreement.remaining <= ACCEPTED;
-    return ok;
+/* Moves the recipes that fit best to the front, and returns how many are worth a closer look. */
+static int keep_best_recipes(Recipe *recipes, Agreement *agreements, int count) {
+    for (int kept = 0; kept < RECIPES_TO_TRY; kept++) {
+        int best = -1;
+        for (int i = kept; i < count; i++)
+            if (agreements[i].inside && (best < 0 || agreements[i].remaining < agreements[best].remaining))
+                best = i;
+        if (best < 0)
+            return kept;
+        Recipe recipe = recipes[best];
+        recipes[best] = recipes[kept];
+        agreements[best] = agreements[kept];
+        recipes[kept] = recipe;
+    }
+    return RECIPES_TO_TRY;
 }
 
-/* Tries the recipes that `declared` allows, on the worst token first. Sets *recipe to the one that explains the call.
- */
+/* Tries the recipes that `declared` allows, on the worst token first. Sets *recipe to one that explains the call. */
 static bool explains_call(const Evidence *evidence, const Hypothesis *hypothesis, const Recipe *declared,
                           Recipe *recipe, bool *explains, Error *error) {
     Layer layer = *evidence->call.layer;
@@ -52,20 +60,15 @@ static bool explains_call(const Evidence *evidence, const Hypothesis *hypothesis
     Recipe recipes[MOST_CANDIDATES];
     Agreement agreements[MOST_CANDIDATES];
     int count = recipe_candidates(&layer, declared, recipes);
-    *explains = false;
     if (!evidence_replay(evidence, hypothesis, 1, recipes, count, agreements, NULL, error))
         return false;
-    for (int attempt = 0; attempt < RECIPES_TO_TRY && !*explains; attempt++) {
-        int best = -1;
-        for (int i = 0; i < count; i++)
-            if (agreements[i].inside && (best < 0 || agreements[i].remaining < agreements[best].remaining))
-                best = i;
-        if (best < 0)
-            break;
-        agreements[best].inside = false;
-        *recipe = recipes[best];
-        if (!explains_sample(evidence, hypothesis, recipe, explains, error))
-            return false;
+    count = keep_best_recipes(recipes, agreements, count);
+    if (count && !evidence_replay(evidence, hypothesis, evidence->sampled, recipes, count, agreements, NULL, error))
+        return false;
+    *explains = false;
+    for (int i = 0; i < count && !*explains; i++) {
+        *explains = agreements[i].inside && agreements[i].remaining <= ACCEPTED;
+        *recipe = recipes[i];
     }
     return true;
 }
@@ -204,6 +207,25 @@ static bool try_classes(Search *search, Tier tier, Error *error) {
     return confirm_leads(search, error);
 }
 
+/* Any number of bugs hand a GEMM nothing but zeros, so if that explains the output, no class is tried. */
+static bool try_erasure(Search *search, Error *error) {
+    const Evidence *evidence = search->calls;
+    Findings *findings = search->findings;
+    for (Gemm gemm = GEMM_SECOND; gemm >= GEMM_FIRST && !findings->erased && evidence->call.layer->bias; gemm--) {
+        Hypothesis erasure = {fault_default(&K_TAIL_DROPPED), evidence->call.layer->activations};
+        erasure.fault.knobs[KNOB_GEMM] = gemm;
+        erasure.fault.knobs[KNOB_TILE] = 2 * SPEC_MAX_SIZE;
+        Agreement agreement;
+        if (!evidence_replay(evidence, &erasure, 1, &evidence->record->recipe, 1, &agreement, NULL, error))
+            return false;
+        if (agreement.remaining <= PROMISING && !explains_call(evidence, &erasure, &evidence->record->declared,
+                                                               &findings->recipe, &findings->erased, error))
+            return false;
+        findings->erased_gemm = gemm;
+    }
+    return true;
+}
+
 static bool try_small_classes(Search *search, Error *error) {
     return try_classes(search, TIER_SMALL, error);
 }
@@ -248,9 +270,11 @@ static bool try_undeclared(Search *search, Error *error) {
 bool search_hypotheses(const Evidence *calls, int call_count, Findings *findings, Error *error) {
     *findings = (Findings){0};
     Search search = {.calls = calls, .call_count = call_count, .findings = findings};
-    bool (*const rounds[])(Search *, Error *) = {try_small_classes, try_free_cuts, try_large_classes, try_undeclared};
-    size_t round_count = isnan(worst_error(calls)) ? 1 : COUNT_OF(rounds);
-    for (size_t round = 0; round < round_count && !findings->fault_count && has_work_left(&search); round++)
+    bool (*const rounds[])(Search *, Error *) = {try_erasure, try_small_classes, try_free_cuts, try_large_classes,
+                                                 try_undeclared};
+    size_t round_count = isnan(worst_error(calls)) ? 2 : COUNT_OF(rounds);
+    for (size_t round = 0; round < round_count && !findings->fault_count && !findings->erased && has_work_left(&search);
+         round++)
         if (!rounds[round](&search, error))
             return false;
     return true;

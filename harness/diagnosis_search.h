@@ -11,6 +11,8 @@ typedef struct {
     bool undeclared;
     ActivationFormat activations;
     Recipe recipe;
+    bool erased; /* the output is that of a kernel in which `erased_gemm` gives only its bias */
+    Gemm erased_gemm;
     bool cut_short; /* the work ran out before every class was tried, so nothing above counts */
 } Findings;
 

@@ -15,11 +15,6 @@ static bool has_k_tail(const Fault *fault, const FaultCall *call) {
            kept_of_k(fault, call->layer, MATRIX_DOWN) < call->layer->intermediate;
 }
 
-/* Whatever zeroes a GEMM's input looks like dropping all of K. */
-static bool keeps_some_k(const Fault *fault, const FaultCall *call) {
-    return kept_of_k(fault, call->layer, MATRIX_GATE) && kept_of_k(fault, call->layer, MATRIX_DOWN);
-}
-
 static void codes_without_tail(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
     const Layer *layer = scene->call->layer;
     int kept = kept_of_k(&scene->fault, layer, at.matrix);
@@ -48,7 +43,6 @@ const FaultClass K_TAIL_DROPPED = {
                  {KNOB_TILE, TRY(256, 128, 64, 512)},
                  {KNOB_KEEP, TRY(0)}},
     .applies = has_k_tail,
-    .is_telling = keeps_some_k,
     .codes = codes_without_tail,
     .explain = explain_k_tail,
 };
@@ -104,10 +98,6 @@ static int live_channels(const Fault *fault, const Layer *layer) {
     return MAX(0, layer->intermediate - padding_channels(fault, layer));
 }
 
-static bool keeps_some_channels(const Fault *fault, const FaultCall *call) {
-    return live_channels(fault, call->layer) > 0;
-}
-
 static bool is_skipped(const Scene *scene, WeightRow at) {
     return at.matrix != MATRIX_DOWN && at.row >= live_channels(&scene->fault, scene->call->layer);
 }
@@ -137,7 +127,6 @@ const FaultClass PAD_OVERSKIP = {
     .traits = TRAIT_PADDING,
     .settings = {{KNOB_ALIGN, TRY(256, 128, 512)}},
     .applies = is_padded,
-    .is_telling = keeps_some_channels,
     .codes = overskipped_codes,
     .bias = overskipped_bias,
     .explain = explain_overskip,

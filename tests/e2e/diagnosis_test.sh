@@ -1,4 +1,4 @@
-#!/bin/bash
+#!/usr/bin/env bash
 # Diagnosis names a fault with its parameters, and names none that it cannot tell from another or has not replayed.
 # shellcheck source=tests/support/shell.sh
 source "$MOECHECK_SOURCE/tests/support/shell.sh"
@@ -39,7 +39,7 @@ faulty mismatch "" "only in columns 96-255" bias-tile-offset:tile=96 "$square,bi
 faulty mismatch "" "those of expert 3" expert-cap:cap=3 "$square"
 # Outputs that any number of faults would give.
 faulty mismatch "" "zeros in place of values" k-tail-dropped "hidden=256,intermediate=128,$small"
-faulty mismatch "" "every token" k-tail-dropped "hidden=256,intermediate=128,bias=1,$small"
+faulty mismatch "" "GEMM 2 gives only its bias" k-tail-dropped "hidden=256,intermediate=128,bias=1,$small"
 faulty nan "" "NaN" dirty-padding "hidden=256,intermediate=192,$small"
 
 diagnosed mismatch clamp-dropped "ignores its limit" --kernel w4a4 --fault clamp-dropped --recipe any \

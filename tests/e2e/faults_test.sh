@@ -1,4 +1,4 @@
-#!/bin/bash
+#!/usr/bin/env bash
 # The quick form of the catch table, and the gate against faults that hide in one bucket.
 # shellcheck source=tests/support/shell.sh
 source "$MOECHECK_SOURCE/tests/support/shell.sh"

@@ -1,4 +1,4 @@
-#!/bin/bash
+#!/usr/bin/env bash
 # shrink keeps the failure, and leaves a case that replays and loads.
 # shellcheck source=tests/support/shell.sh
 source "$MOECHECK_SOURCE/tests/support/shell.sh"
