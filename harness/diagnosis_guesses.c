@@ -53,7 +53,8 @@ static bool fit_factor(const Evidence *evidence, Guesses *guesses, Fault fault, 
     double factor = 1 + doubled.along / doubled.change;
     if (!(fabs(factor) > 0.02 && doubled.along * doubled.along > 0.5 * doubled.change * doubled.error))
         return true;
-    const double factors[] = {to_digits(factor, 2), 1 / to_digits(1 / factor, 2), to_digits(factor, 6)};
+    const double factors[] = {to_digits(factor, 2), to_digits(factor, 3), 1 / to_digits(1 / factor, 2),
+                              to_digits(factor, 6)};
     for (size_t i = 0; i < COUNT_OF(factors); i++) {
         fault.knobs[KNOB_FACTOR] = factors[i];
         if (!add_guess(evidence, guesses, &fault, error))

@@ -1,19 +1,18 @@
 #include "harness/diagnosis_search.h"
 
 #include "harness/diagnosis_guesses.h"
-#include "harness/recipe_search.h"
+#include "harness/diagnosis_recipes.h"
 #include "kernels/faults/classes.h"
 
 #include <math.h>
 
-/* Shares of the squared error that a hypothesis may leave: to be followed up, under a recipe that may be the wrong one,
- * and to be accepted. The second keeps a wide envelope from explaining everything. */
-static const double PROMISING = 0.45, ACCEPTED = 0.15;
+/* The share of the squared error that a hypothesis may leave, under a recipe that may be the wrong one, and still be
+ * followed up; and the same where the error is so faint that unknown roundings are a good part of it. */
+static const double PROMISING = 0.45, PROMISING_IF_FAINT = 0.9, FAINT = 1e-4;
 
 enum {
-    SHORTLIST = 6,       /* guesses of one class that get a full replay */
-    LARGE_CLASS = 100,   /* guesses; such a class permutes data, and cannot tie with a smaller one */
-    RECIPES_TO_TRY = 12, /* on the whole sample, of those that fit one token */
+    SHORTLIST = 6,     /* guesses of one class that get a full replay */
+    LARGE_CLASS = 100, /* guesses; such a class permutes data, and cannot tie with a smaller one */
 };
 
 typedef struct {
@@ -24,6 +23,7 @@ typedef struct {
 typedef struct {
     const Evidence *calls;
     int call_count;
+    double worst_error;
     Glimpse glimpse;
     Lead *leads;
     size_t lead_count;
@@ -33,44 +33,6 @@ typedef struct {
 static bool has_work_left(Search *search) {
     search->findings->cut_short = search->calls->inquiry->work_left < 0;
     return !search->findings->cut_short;
-}
-
-/* Moves the recipes that fit best to the front, and returns how many are worth a closer look. */
-static int keep_best_recipes(Recipe *recipes, Agreement *agreements, int count) {
-    for (int kept = 0; kept < RECIPES_TO_TRY; kept++) {
-        int best = -1;
-        for (int i = kept; i < count; i++)
-            if (agreements[i].inside && (best < 0 || agreements[i].remaining < agreements[best].remaining))
-                best = i;
-        if (best < 0)
-            return kept;
-        Recipe recipe = recipes[best];
-        recipes[best] = recipes[kept];
-        agreements[best] = agreements[kept];
-        recipes[kept] = recipe;
-    }
-    return RECIPES_TO_TRY;
-}
-
-/* Tries the recipes that `declared` allows, on the worst token first. Sets *recipe to one that explains the call. */
-static bool explains_call(const Evidence *evidence, const Hypothesis *hypothesis, const Recipe *declared,
-                          Recipe *recipe, bool *explains, Error *error) {
-    Layer layer = *evidence->call.layer;
-    layer.activations = hypothesis->activations;
-    Recipe recipes[MOST_CANDIDATES];
-    Agreement agreements[MOST_CANDIDATES];
-    int count = recipe_candidates(&layer, declared, recipes);
-    if (!evidence_replay(evidence, hypothesis, 1, recipes, count, agreements, NULL, error))
-        return false;
-    count = keep_best_recipes(recipes, agreements, count);
-    if (count && !evidence_replay(evidence, hypothesis, evidence->sampled, recipes, count, agreements, NULL, error))
-        return false;
-    *explains = false;
-    for (int i = 0; i < count && !*explains; i++) {
-        *explains = agreements[i].inside && agreements[i].remaining <= ACCEPTED;
-        *recipe = recipes[i];
-    }
-    return true;
 }
 
 static bool explains_row(const Search *search, const Hypothesis *hypothesis, bool *explains, Error *error) {
@@ -99,7 +61,7 @@ static bool follow_up(Search *search, const Fault *fault, Error *error) {
     Agreement agreement = {.remaining = INFINITY};
     if (reaches && !evidence_replay(evidence, &hypothesis, 1, &evidence->record->recipe, 1, &agreement, NULL, error))
         return false;
-    if (!(agreement.remaining <= PROMISING))
+    if (!(agreement.remaining <= (search->worst_error < FAINT ? PROMISING_IF_FAINT : PROMISING)))
         return true;
     search->leads = arena_grow(&evidence->inquiry->arena, search->leads, search->lead_count, sizeof(Lead));
     if (!search->leads)
@@ -189,9 +151,9 @@ static void keep_tier(Guesses *guesses, Tier tier) {
 }
 
 static bool try_classes(Search *search, Tier tier, Error *error) {
-    double worst = worst_error(search->calls);
     for (const FaultClass *const *kind = FAULT_CLASSES; *kind && has_work_left(search); kind++) {
-        if (!could_show(*kind, worst) || (fault_combinations(*kind) > LARGE_CLASS) == (tier == TIER_SMALL))
+        if (!could_show(*kind, search->worst_error) ||
+            (fault_combinations(*kind) > LARGE_CLASS) == (tier == TIER_SMALL))
             continue;
         Guesses guesses;
         if (!guess_parameters(search->calls, *kind, &guesses, error))
@@ -269,10 +231,10 @@ static bool try_undeclared(Search *search, Error *error) {
 
 bool search_hypotheses(const Evidence *calls, int call_count, Findings *findings, Error *error) {
     *findings = (Findings){0};
-    Search search = {.calls = calls, .call_count = call_count, .findings = findings};
+    Search search = {.calls = calls, .call_count = call_count, .worst_error = worst_error(calls), .findings = findings};
     bool (*const rounds[])(Search *, Error *) = {try_erasure, try_small_classes, try_free_cuts, try_large_classes,
                                                  try_undeclared};
-    size_t round_count = isnan(worst_error(calls)) ? 2 : COUNT_OF(rounds);
+    size_t round_count = isnan(search.worst_error) ? 2 : COUNT_OF(rounds);
     for (size_t round = 0; round < round_count && !findings->fault_count && !findings->erased && has_work_left(&search);
          round++)
         if (!rounds[round](&search, error))
