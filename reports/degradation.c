@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 static const double GROWTH_ALLOWED = 1.25;
 static const double ERROR_FLOOR = 0x1p-11;    /* an eighth of the spacing of bf16 values, at best */
@@ -23,7 +24,8 @@ static double larger_or_zero(double a, double b) {
     return fmax(fmax(a, b), 0);
 }
 
-double error_allowed(const ResultRow *before, const ResultRow *after) {
+/* The largest rms_error of `after` that a change in the order of sums could explain. NaN if `before` has none. */
+static double error_allowed(const ResultRow *before, const ResultRow *after) {
     double grown = GROWTH_ALLOWED * before->rms_error, steps = larger_or_zero(before->noise, after->noise);
     double largest = larger_or_zero(before->max_error, after->max_error);
     double sampling = WORST_ELEMENTS_MOVED * largest * largest / smallest_call_elements(after);
@@ -69,6 +71,9 @@ static void check_recipe(const ResultRow *before, const ResultRow *after, Text *
     Recipe recipes[2];
     Error error;
     bool known = recipe_parse(&recipes[0], before->recipe, &error) && recipe_parse(&recipes[1], after->recipe, &error);
+    /* With bf16 activations the GLU's result is rounded to bf16 whatever the recipe says. */
+    if (known && strcasecmp(after->activations, "bf16") == 0)
+        recipes[1].glu = recipes[0].glu;
     if (known && !rounds_more(&recipes[0], &recipes[1]))
         return;
     add_reason(why);

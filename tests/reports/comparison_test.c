@@ -8,7 +8,7 @@
 #define PASSING(error, noise, recipe, activations)                                                                     \
     ROW("pass,," error ",0.01," noise ",\"" recipe "\"," activations ",1,gpt-oss-20b")
 #define WITH_ERROR(error, noise) PASSING(error, noise, "any", "bf16")
-#define WITH_RECIPE(recipe) PASSING("0.002", "0", recipe, "bf16")
+#define WITH_RECIPE(recipe) PASSING("0.002", "0", recipe, "mxfp8")
 #define WITH_ACTIVATIONS(formats) PASSING("0.002", "0", "any", formats)
 #define PASS WITH_ERROR("0.002", "0")
 #define MISMATCH ROW("fail,mismatch,0.5,1,0,any,bf16,1,gpt-oss-20b")
@@ -91,6 +91,7 @@ START_TEST(lost_accuracy_is_told_from_noise) {
         {WITH_RECIPE("glu=f32"), WITH_RECIPE("glu=f32,output=truncate"), CHANGE_DEGRADED},
         {WITH_RECIPE("x_rule=even,repeatable=1"), WITH_RECIPE("x_rule=rceil"), CHANGE_CHANGED},
         {WITH_RECIPE("glu=f32"), WITH_RECIPE("glu=f32,from_the_future=1"), CHANGE_DEGRADED},
+        {PASSING("0.002", "0", "glu=f32", "bf16"), PASSING("0.002", "0", "glu=bf16", "bf16"), CHANGE_CHANGED},
         {WITH_ACTIVATIONS("bf16"), WITH_ACTIVATIONS("bf16+mxfp8"), CHANGE_DEGRADED},
         {WITH_ACTIVATIONS("bf16+mxfp8"), WITH_ACTIVATIONS("mxfp8"), CHANGE_DEGRADED},
         {WITH_ACTIVATIONS("fp8_static"), WITH_ACTIVATIONS("mxfp4"), CHANGE_DEGRADED},
