@@ -22,16 +22,16 @@ function matrixHead(kernels, machines) {
   );
 }
 
-// Models with a failure come first, then those with a name, then bare shapes.
-function orderModels(rows) {
-  const failing = new Set(rows.filter((row) => row.verdict === "fail").map((row) => row.model));
-  const rank = (model) => (failing.has(model) ? 0 : 2) + (/^\d/.test(model) ? 1 : 0);
-  return distinct(rows, "model").sort((a, b) => rank(a) - rank(b));
+// Those with a failure come first, so that none is off the edge or on a later page; all-reduces and bare shapes last.
+function failingFirst(rows, field) {
+  const failing = new Set(rows.filter((row) => row.verdict === "fail").map((row) => row[field]));
+  const rank = (name) => (failing.has(name) ? 0 : 2) + (/^(\d|all-reduce)/.test(name) ? 1 : 0);
+  return distinct(rows, field).sort((a, b) => rank(a) - rank(b));
 }
 
 function drawMatrix(rows, setFilters) {
   if (!rows.length) return null;
-  const [allKernels, allMachines] = [distinct(rows, "kernel"), distinct(rows, "machine")];
+  const [allKernels, allMachines] = [failingFirst(rows, "kernel"), distinct(rows, "machine")];
   const machines = allMachines.slice(0, MATRIX_COLUMNS);
   const kernels = allKernels.slice(0, Math.floor(MATRIX_COLUMNS / machines.length));
   const cells = groupBy(rows, (row) => `${row.kernel}\n${row.machine}\n${row.model}`);
@@ -47,5 +47,5 @@ function drawMatrix(rows, setFilters) {
     html("div", { class: "scroll" }, html("table", {}, matrixHead(kernels, machines), html("tbody", {}, models.map(line))));
   const cut = kernels.length < allKernels.length || machines.length < allMachines.length;
   const warning = cut ? html("p", {}, "Not every column fits. Choose a kernel or an arch to see the others.") : null;
-  return html("div", {}, paged(orderModels(rows), MATRIX_LINES, table), warning);
+  return html("div", {}, paged(failingFirst(rows, "model"), MATRIX_LINES, table), warning);
 }

@@ -109,12 +109,12 @@ class Page(unittest.TestCase):
 
     def test_matrix_tells_not_run_from_unsupported(self):
         self.open("real")
-        self.assertEqual(self.texts("#matrix th[scope=colgroup]"), ["quick-reduce", "w4a16"])
+        self.assertEqual(self.texts("#matrix th[scope=colgroup]"), ["w4a16", "quick-reduce"])
         cells = self.texts("#matrix tbody th, #matrix tbody td")
         lines = {cells[at]: cells[at + 1 : at + 3] for at in range(0, len(cells), 3)}
-        self.assertEqual(lines["64x64"], ["·", "✕ 3"])
-        self.assertEqual(lines["96x64"], ["·", "∅ 1"])
-        self.assertEqual(lines["all-reduce int4"], ["✓ 1", "·"])
+        self.assertEqual(lines["64x64"], ["✕ 3", "·"])
+        self.assertEqual(lines["96x64"], ["∅ 1", "·"])
+        self.assertEqual(lines["all-reduce int4"], ["·", "✓ 1"])
         self.click("#matrix td button.unsupported")
         self.assertEqual(self.column(1), ["∅ unsupported"])
 
