@@ -14,6 +14,7 @@ typedef struct {
     CsvWriter *writers;
     size_t count;
     KeyIndex archs, stems;
+    Text key;
     Arena arena;
 } ArchTables;
 
@@ -36,12 +37,15 @@ static const char *choose_path(ArchTables *tables, const char *arch) {
 }
 
 static CsvWriter *writer_for(ArchTables *tables, const char *arch) {
-    size_t position = key_index_add(&tables->archs, arch, tables->count);
+    tables->key.length = 0;
+    text_printf(&tables->key, "%s", arch);
+    fold_case(tables->key.data, tables->key.length);
+    size_t position = key_index_add(&tables->archs, text_string(&tables->key), tables->count);
     if (position < tables->count)
         return &tables->writers[position];
     const char *path = choose_path(tables, arch);
     CsvWriter *writers = arena_grow(&tables->arena, tables->writers, tables->count, sizeof *writers);
-    if (tables->arena.failed || tables->archs.failed || tables->stems.failed)
+    if (tables->arena.failed || tables->archs.failed || tables->stems.failed || tables->key.failed)
         return NULL;
     tables->writers = writers;
     csv_writer_init_schema(&writers[tables->count], path, RESULT_COLUMNS);
@@ -65,6 +69,7 @@ bool report_save_arch_tables(const Merged *merged, const char *folder, Error *er
     }
     key_index_free(&tables.archs);
     key_index_free(&tables.stems);
+    text_free(&tables.key);
     arena_free(&tables.arena);
     return ok;
 }

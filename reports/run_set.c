@@ -93,7 +93,9 @@ static void take_stock(RunSet *set, const RunFolder *folder) {
         run_set_add_gap(
             set, arena_printf(&set->arena, "%s is incomplete; finish it with moecheck run --resume.", folder->path));
     if (folder->state == RUN_SHORTENED)
-        run_set_add_gap(set, arena_printf(&set->arena, "%s is incomplete: it has fewer rows than were written to it.",
+        run_set_add_gap(set, arena_printf(&set->arena,
+                                          "%s is incomplete: it has fewer rows than were written to it. If you removed "
+                                          "them, correct 'rows' in its env.csv.",
                                           folder->path));
 }
 

@@ -18,6 +18,8 @@ for first_bad in 2 41 64; do
     printed "last good: v$((first_bad - 1))"
     judged_at_most 12
 done
+printed "mismatch (clamp-dropped)"
+grep -qE "env.fault +\(none\) +clamp-dropped" output.txt || fail "the environments were not compared"
 contains out/bisect.md "first bad: v64"
 same "$(column out/bisect.csv outcome | sed -n 1,3p | xargs)" "good bad skipped"
 

@@ -84,7 +84,7 @@ cmp base/results.csv report/host.csv
 expect 0 moecheck compare report/host.csv base
 
 # An arch's name is the subject's to choose.
-printf 'kernel,arch,spec,verdict\nk,../up,s=1,pass\nk,summary,s=1,pass\nk,_._up,s=1,pass\n' >archs.csv
+printf 'kernel,arch,spec,verdict\nk,../up,s=1,pass\nk,summary,s=1,pass\nk,SUMMARY,s=2,pass\nk,_._up,s=1,pass\n' >archs.csv
 expect 0 moecheck report archs.csv --out archs
 same "$(cd archs && printf '%s\n' *.csv | LC_ALL=C sort | xargs)" "_._up.csv _._up_2.csv summary.csv summary_2.csv"
 
