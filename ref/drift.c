@@ -12,6 +12,10 @@ bool drift_in_rms(Deviation deviation, TokenNoise noise) {
 double drift_gain_excess(Deviation deviation, TokenNoise noise, const Layer *layer, const Recipe *recipe) {
     /* A matrix unit that keeps few bits loses a share of every sum; GEMM 1's loss is in r already. */
     double truncation = recipe->bits < 24 ? product_relative_error(recipe, layer->intermediate) : 0;
+    /* Truncating the output loses up to 2^-8 of it, or nothing if an undeclared key has made it bf16 already. */
+    bool may_be_bf16 =
+        recipe->gemm2 == PRECISION_ANY || recipe->weighted == PRECISION_ANY || recipe->combine == PRECISION_ANY;
+    truncation += recipe_truncates(recipe) && may_be_bf16 ? 0x1p-8 : 0;
     return fabs(deviation.along) - (0x1p-11 + truncation) * deviation.signal - 6 * sqrt(deviation.scatter) -
            noise.rescaling * sqrt(deviation.signal);
 }

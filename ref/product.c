@@ -7,13 +7,8 @@
 /* OpenBLAS's AVX-512 kernels multiply small matrices in place, so weights can go from a slice in the first-level cache
  * straight into the product. Its other kernels pack both matrices first, which pays only for a large slice and many
  * operands; a few are then better served one at a time, along whole rows. */
-enum {
-    SMALL_SLICE_ROWS = 8,
-    SLICE_COLUMNS = 384,
-    UNPACKED_OPERANDS = 144,
-    FEW_OPERANDS = 8,
-    LONG_SLICE_COLUMNS = 3072
-};
+enum { UNPACKED_OPERANDS = 144, FEW_OPERANDS = 8 };
+enum { SMALL_SLICE_ROWS = 8, UNPACKED_COLUMNS = 384, PACKED_COLUMNS = 256, LONG_COLUMNS = 3072 };
 
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
     int columns = MAX(layer->hidden, layer->intermediate);
@@ -24,7 +19,7 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
                  .scales = ARENA_NEW(arena, float, (size_t)TILE_ROWS *CEIL_DIV(columns, MX_BLOCK))},
         .summaries = ARENA_NEW(arena, RowSummary, TILE_ROWS),
         .bias = ARENA_NEW(arena, float, TILE_ROWS),
-        .slice = ARENA_NEW(arena, double, TILE_ROWS *SLICE_COLUMNS),
+        .slice = ARENA_NEW(arena, double, MAX(TILE_ROWS * PACKED_COLUMNS, SMALL_SLICE_ROWS * LONG_COLUMNS)),
         .block_sums = ARENA_NEW(arena, double, results),
         .unpromoted = ARENA_NEW(arena, double, results),
         .scale_radius = ARENA_NEW(arena, double, results),
@@ -68,7 +63,7 @@ static void multiply(const ProductScratch *scratch, const Product *product, int 
     const WeightTile *tile = &scratch->tile;
     bool few = product->count <= FEW_OPERANDS;
     int height = few || scratch->multiplies_unpacked ? SMALL_SLICE_ROWS : TILE_ROWS;
-    int width = few && !scratch->multiplies_unpacked ? LONG_SLICE_COLUMNS : SLICE_COLUMNS;
+    int width = scratch->multiplies_unpacked ? UNPACKED_COLUMNS : few ? LONG_COLUMNS : PACKED_COLUMNS;
     for (int column = first; column < first + columns; column += width)
         for (int row = 0; row < tile->rows; row += height) {
             TileSlice slice = {row, MIN(height, tile->rows - row), column, MIN(width, first + columns - column)};

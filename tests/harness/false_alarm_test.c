@@ -110,4 +110,12 @@ START_TEST(right_kernels_raise_no_alarm) {
 }
 END_TEST
 
-TEST_MAIN(right_kernels_raise_no_alarm)
+START_TEST(truncating_a_value_that_is_bf16_already_is_no_drift) {
+    Totals totals = {0};
+    judge_right_kernel(2383, &totals);
+    judge_right_kernel(3632, &totals);
+    ck_assert_int_eq(totals.alarms, 0);
+}
+END_TEST
+
+TEST_MAIN(right_kernels_raise_no_alarm, truncating_a_value_that_is_bf16_already_is_no_drift)
