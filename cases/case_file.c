@@ -47,9 +47,17 @@ static bool set_cell(Sweep *sweep, const CsvTable *table, size_t row, int column
     return cell ? sweep_set_option(sweep, option, cell, error) : FAIL_NO_MEMORY(error);
 }
 
+/* Summed sizes would make a valid case, and a large one. */
+static bool is_total(const CsvTable *table, size_t row) {
+    static const char *const labels[] = {"total", "totals", "grand total", "sum", NULL};
+    return row > 0 && row + 1 == table->rows && names_find(labels, csv_table_text(table, row, KEY_NAME)) >= 0;
+}
+
 static bool add_cases(SpecList *list, const CsvTable *table, uint64_t default_seed, Error *error) {
     const char *folder = path_folder(&list->arena, table->path);
     for (size_t row = 0; row < table->rows; row++) {
+        if (is_total(table, row))
+            return CSV_FAIL(table, row, KEY_NAME, error, "this looks like a spreadsheet's total; remove or rename it");
         Sweep sweep = {.list = list, .numbers = table->numbers, .default_seed = default_seed, .folder = folder};
         for (int column = 0; column < table->columns; column++)
             if (!set_cell(&sweep, table, row, column, error))

@@ -53,6 +53,8 @@ START_TEST(errors_give_file_line_and_column) {
     assert_refused("model,top_k\nMixtral-8x7B,9\n", "c.csv:2: top_k is 9");
     assert_refused("model,tokesn\nKimi-K2,1\n", "c.csv:1: unknown column 'tokesn'; did you mean 'tokens'?");
     assert_refused("model,opt.a,OPT.A\nKimi-K2,1,2\n", "column 'OPT.A': given twice");
+    assert_refused("name,model\na,Kimi-K2\nTotal,Kimi-K2\n",
+                   "c.csv:3: column 'name': this looks like a spreadsheet's total");
     assert_refused("model,tokens\n", "no cases below the header");
 }
 END_TEST
