@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-
-enum { HUGE_PAGE = 2 << 20 };
 
 struct ArenaBlock {
     struct ArenaBlock *older;
@@ -22,9 +19,6 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
         arena->failed = true;
         return NULL;
     }
-    if (bytes >= 4 * HUGE_PAGE) /* page faults would otherwise be a tenth of the reference's time */
-        madvise((char *)block + (HUGE_PAGE - (uintptr_t)block % HUGE_PAGE), bytes / HUGE_PAGE * HUGE_PAGE - HUGE_PAGE,
-                MADV_HUGEPAGE);
     block->older = arena->newest;
     arena->newest = block;
     return (char *)block + (alignment - (uintptr_t)block % alignment);

@@ -33,6 +33,7 @@ void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y
 }
 
 void envelope_round(Envelope *envelope, const Recipe *recipe) {
+#pragma omp parallel for
     for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
         envelope->y[i] = round_output(envelope->y[i], recipe);
 }

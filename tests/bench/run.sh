@@ -26,10 +26,14 @@ calculate() {
     awk "BEGIN { printf \"%.2f\", $1 }"
 }
 
-peers() {
+dgemm_rate() {
     [[ -x $build/dgemm-rate ]] || cmake --build "$build" --target dgemm-rate >/dev/null
+    "$build/dgemm-rate"
+}
+
+peers() {
     local rate ours theirs alone
-    rate=$("$build/dgemm-rate")
+    rate=$(dgemm_rate)
     echo "gpt-oss-20b, W4A8; dgemm runs at $rate GFLOP/s"
     for tokens in 16 1024; do
         ours=$(seconds 3 "$layer,tokens=$tokens")
@@ -49,6 +53,7 @@ threads() {
     one=$(OMP_NUM_THREADS=1 seconds 2 "$layer,tokens=1024")
     all=$(seconds 3 "$layer,tokens=1024")
     echo "1024 tokens: 1 thread $one s, $(nproc) threads $all s: $(calculate "$one / $all") times as fast"
+    echo "  dgemm alone: $(calculate "$(dgemm_rate) / $(OMP_NUM_THREADS=1 dgemm_rate)") times as fast"
 }
 
 # growth WHAT SMALL LARGE
@@ -62,6 +67,7 @@ growth() {
 scaling() {
     growth tokens "$layer,tokens=400" "$layer,tokens=4000"
     growth experts "$layer,experts=32,tokens=256" "$layer,experts=320,tokens=256"
+    python3 -B "$here/../reports/bench_rows.py" "$build/moecheck"
 }
 
 memory() {

@@ -1,7 +1,7 @@
 """The reference that a careful PyTorch user would write for gpt-oss-20b with static FP8 activations.
 
 It is fp64, visits routed experts only, dequantises by table in cache-sized slices and has no envelope. Its weights
-exist before the clock starts. Prints the seconds that a batch of TOKENS takes with the best of three slice sizes.
+exist before the clock starts. Prints the seconds that a batch of TOKENS takes with the better of two slice sizes.
 """
 
 import sys
@@ -12,7 +12,7 @@ import torch
 
 HIDDEN = INTERMEDIATE = 2880
 EXPERTS, TOP_K = 32, 4
-SLICE_ROWS = (64, 192, 576)
+SLICE_ROWS = (64, 192)
 
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], dtype=torch.float64)
 PAIR_OF_BYTE = torch.stack([E2M1.repeat(16), E2M1.repeat_interleave(16)], dim=1)
