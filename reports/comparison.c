@@ -56,9 +56,10 @@ static bool pair_across_seeds(Comparison *comparison) {
     Text spec = {0}, key = {0};
     for (size_t i = 0; i < comparison->count; i++) {
         Change *change = &comparison->changes[i];
-        if (change->before.row && change->after.row)
+        const ResultRow *alone = change_row(change).row;
+        if (!alone || (change->before.row && change->after.row))
             continue;
-        ResultRow row = *change_row(change).row;
+        ResultRow row = *alone;
         spec.length = 0;
         spec_text_without(row.spec, "seed", &spec);
         row.spec = text_string(&spec);
