@@ -37,8 +37,7 @@ bool attempts_open(Attempts *attempts, Error *error) {
         visit_clean_up(&(Visit){.commands = &attempts->commands,
                                 .range = attempts->range,
                                 .candidate = run_folder_fact(&last->folder, ATTEMPT_CANDIDATE)});
-    attempts->workbench = workbench_create(error);
-    return attempts->workbench && (!attempts->arena.failed || FAIL_NO_MEMORY(error));
+    return !attempts->arena.failed || FAIL_NO_MEMORY(error);
 }
 
 static Attempt *find_earlier(const Attempts *attempts, const char *candidate, Purpose purpose) {
@@ -57,7 +56,8 @@ static Attempt *make_attempt(Attempts *attempts, Visit *visit, Error *error) {
     const char *folder = next_folder(attempts);
     visit->command_log = path_join(&attempts->arena, folder, "commands.log");
     visit->subject_log = path_join(&attempts->arena, folder, "subject.log");
-    bool ok = (!attempts->arena.failed || FAIL_NO_MEMORY(error)) && (!interrupted() || FAIL(error, "interrupted"));
+    bool ok = (!attempts->arena.failed || FAIL_NO_MEMORY(error)) && (!interrupted() || FAIL(error, "interrupted")) &&
+              benches_plan(&attempts->benches, visit->chase, error);
     visit->writer = ok ? run_writer_open(folder, RUN_WRITER_NEW, error) : NULL;
     ok = visit->writer && visit_candidate(visit, error);
     run_writer_close(visit->writer);
@@ -70,7 +70,7 @@ const RunFolder *attempts_next(Attempts *attempts, const char *candidate, Purpos
     if (!attempt)
         attempt = make_attempt(
             attempts,
-            &(Visit){&attempts->commands, attempts->range, attempts->workbench, candidate, purpose, .chase = chase},
+            &(Visit){&attempts->commands, attempts->range, &attempts->benches, candidate, purpose, .chase = chase},
             error);
     if (!attempt)
         return NULL;
@@ -81,8 +81,7 @@ const RunFolder *attempts_next(Attempts *attempts, const char *candidate, Purpos
 void attempts_close(Attempts *attempts) {
     for (Attempt *attempt = attempts->first; attempt; attempt = attempt->next)
         run_folder_free(&attempt->folder);
-    if (attempts->workbench)
-        workbench_destroy(attempts->workbench);
+    benches_free(&attempts->benches);
     arena_free(&attempts->arena);
 }
 

@@ -18,7 +18,7 @@ typedef struct {
 
     Attempt *first, **end;
     int count;
-    Workbench *workbench; /* one for all, so that the reference is computed once */
+    Benches benches;
     Arena arena;
 } Attempts;
 

@@ -1,8 +1,7 @@
 /* Takes one candidate through prepare, build, judge and clean-up, and writes what happened as a run. */
 #pragma once
 
-#include "harness/bisect_chase.h"
-#include "harness/trial.h"
+#include "harness/bisect_benches.h"
 #include "reports/run_writer.h"
 
 /* Keys of an attempt's env.csv. */
@@ -30,7 +29,7 @@ typedef struct {
 typedef struct {
     const AttemptCommands *commands;
     Range *range;
-    Workbench *workbench;
+    const Benches *benches;
     const char *candidate;
     Purpose purpose;
     const Chase *chase;
