@@ -49,9 +49,15 @@ static void state_fault(const Fault *fault, const Evidence *evidence, Text *text
     text_printf(text, ")");
 }
 
+static bool is_conclusive(const Findings *findings, const Evidence *evidence) {
+    const Fault *fault = findings->faults;
+    return findings->fault_count == 1 && (!fault->kind->is_telling || fault->kind->is_telling(fault, &evidence->call));
+}
+
 static void state_findings(const Findings *findings, const Evidence *evidence, Text *text) {
+    const char *opening = findings->fault_count > 1 ? "either " : is_conclusive(findings, evidence) ? "" : "perhaps ";
     for (int i = 0; i < findings->fault_count; i++) {
-        text_printf(text, "%s", i ? " or " : findings->fault_count > 1 ? "either " : "");
+        text_printf(text, "%s", i ? " or " : opening);
         state_fault(&findings->faults[i], evidence, text);
     }
     if (findings->erased)
@@ -93,7 +99,7 @@ static bool diagnose_values(Inquiry *inquiry, const Spec *spec, const CallRecord
         return false;
     if (findings.cut_short)
         findings = (Findings){.cut_short = true};
-    if (findings.fault_count == 1) {
+    if (is_conclusive(&findings, evidence)) {
         row->diagnosis = findings.faults[0].kind->name;
         if (findings.faults[0].kind->traits & TRAIT_PADDING || cuts_at_even_share(findings.faults, &calls->layer))
             row->cause = CAUSE_PADDING;

@@ -4,10 +4,15 @@
 
 #include <math.h>
 
+/* The order of gate and up does not matter to GEMM 2, nor an alignment that pads nothing. */
+static bool repeats_a_default(const Fault *fault, const Layer *layer) {
+    int align = fault_knob(fault, KNOB_ALIGN);
+    return (fault_knob(fault, KNOB_GEMM) == GEMM_SECOND && fault_knob(fault, KNOB_ORDER) != ORDER_HALVES) ||
+           (align > MX_BLOCK && layer->hidden % align == 0 && layer->intermediate % align == 0);
+}
+
 static bool add_guess(const Evidence *evidence, Guesses *guesses, const Fault *fault, Error *error) {
-    bool needless_order = fault_knob(fault, KNOB_GEMM) == GEMM_SECOND && fault_knob(fault, KNOB_ORDER) != ORDER_HALVES;
-    if (needless_order || !fault_is_active(fault, &evidence->call) ||
-        (fault->kind->is_telling && !fault->kind->is_telling(fault, &evidence->call)))
+    if (repeats_a_default(fault, evidence->call.layer) || !fault_is_active(fault, &evidence->call))
         return true;
     guesses->faults = arena_grow(&evidence->inquiry->arena, guesses->faults, guesses->count, sizeof *fault);
     if (!guesses->faults)

@@ -86,15 +86,8 @@ static float misread_bias(const Scene *scene, WeightRow at) {
     return !misread || misread_locate(misread, &at, &column) ? right_bias(scene, at) : 0;
 }
 
-/* The rest have the same sizes for every expert, and differ from their default only where `align` pads. */
-static bool layout_applies(const Fault *fault, const Layer *layer) {
-    int align = fault_knob(fault, KNOB_ALIGN);
-    return (!layer->shared || layer->shared_weights == layer->weights) &&
-           (align == MX_BLOCK || layer->hidden % align || layer->intermediate % align);
-}
-
 static bool interleave_applies(const Fault *fault, const FaultCall *call) {
-    return fault->knobs[KNOB_ORDER] != fault->knobs[KNOB_READ_ORDER] && layout_applies(fault, call->layer);
+    return fault->knobs[KNOB_ORDER] != fault->knobs[KNOB_READ_ORDER] && has_one_weight_format(fault, call);
 }
 
 static bool interleave_prepare(Scene *scene) {
@@ -137,7 +130,11 @@ static const struct {
 
 static bool shuffle_applies(const Fault *fault, const FaultCall *call) {
     Packing stored = fault_knob(fault, KNOB_PACKING), read = fault_knob(fault, KNOB_READ_PACKING);
-    return stored != read && (PACKINGS[stored].codes || PACKINGS[read].codes) && layout_applies(fault, call->layer);
+    /* Where nothing but the order of rows differs, the fault is gate-up-interleave. */
+    bool only_order = PACKINGS[stored].codes == PACKINGS[read].codes &&
+                      PACKINGS[stored].scales == PACKINGS[read].scales &&
+                      (!PACKINGS[stored].codes || fault_knob(fault, KNOB_SCALES));
+    return stored != read && !only_order && has_one_weight_format(fault, call);
 }
 
 static bool shuffle_prepare(Scene *scene) {
@@ -171,7 +168,7 @@ const FaultClass WEIGHT_SHUFFLE_MISMATCH = {
 
 static bool swizzle_applies(const Fault *fault, const FaultCall *call) {
     return fault->knobs[KNOB_SWIZZLE] != fault->knobs[KNOB_READ_SWIZZLE] && weight_block(call->layer->weights) &&
-           layout_applies(fault, call->layer);
+           has_one_weight_format(fault, call);
 }
 
 static bool swizzle_prepare(Scene *scene) {

@@ -58,9 +58,13 @@ static bool index_by_half_blocks(Scene *scene) {
     return reroute(scene, expert_of_half);
 }
 
-static bool has_one_weight_format(const Fault *fault, const FaultCall *call) {
+/* With fewer, no block gets another's expert, and the fault only loses routes. */
+static bool has_three_experts(const Fault *fault, const FaultCall *call) {
     (void)fault;
-    return !call->layer->shared || call->layer->shared_weights == call->layer->weights;
+    int used = 0;
+    for (int expert = 0; expert < call->layer->experts; expert++)
+        used += call->expert_tokens[expert] > 0;
+    return used >= 3;
 }
 
 const FaultClass BLOCK_M_MISMATCH = {
@@ -72,6 +76,7 @@ const FaultClass BLOCK_M_MISMATCH = {
     .min_tokens = 65,
     .settings = {{KNOB_TILE, TRY(128, 64, 32)}},
     .applies = has_one_weight_format,
+    .is_telling = has_three_experts,
     .prepare = index_by_half_blocks,
 };
 

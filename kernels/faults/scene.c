@@ -35,6 +35,11 @@ bool fault_is_active(const Fault *fault, const FaultCall *call) {
            (!fault->kind->applies || fault->kind->applies(fault, call));
 }
 
+bool has_one_weight_format(const Fault *fault, const FaultCall *call) {
+    (void)fault;
+    return !call->layer->shared || call->layer->shared_weights == call->layer->weights;
+}
+
 bool fault_touches(const Fault *fault, Matrix matrix) {
     return fault_knob(fault, KNOB_GEMM) != (matrix == MATRIX_DOWN ? GEMM_FIRST : GEMM_SECOND);
 }

@@ -59,6 +59,8 @@ uint16_t *scene_edit_x(Scene *scene);
 int scene_add_expert(Scene *scene, ExpertPair pair);
 /* Whether the fault's `gemm` covers the matrix. */
 bool fault_touches(const Fault *fault, Matrix matrix);
+/* For `applies`, where a fault mixes experts or takes their rows to have one length. */
+bool has_one_weight_format(const Fault *fault, const FaultCall *call);
 bool fault_call_has_routes(const FaultCall *call, int token);
 
 /* The right values; zeros once memory has run out, which scene_evaluate then reports. */

@@ -88,8 +88,8 @@ static bool find_race(const Fault *fault, const FaultCall *call, RaceTile *tile)
 static bool race_is_lost(const Fault *fault, const FaultCall *call) {
     RaceTile tile;
     const Layer *layer = call->layer;
-    return layer->experts > 1 && layer->weights != WEIGHTS_BF16 &&
-           (!layer->shared || layer->shared_weights == layer->weights) && find_race(fault, call, &tile);
+    return layer->experts > 1 && layer->weights != WEIGHTS_BF16 && has_one_weight_format(fault, call) &&
+           find_race(fault, call, &tile);
 }
 
 static bool note_race(Scene *scene) {
