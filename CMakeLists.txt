@@ -15,9 +15,7 @@ include(cmake/Rooms.cmake)
 # Each room may use those before it.
 foreach(room base ref cases kernels/layouts kernels/subject kernels/hip kernels/adapters kernels/faults reports planner
         harness)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${room}/CMakeLists.txt)
-    add_subdirectory(${room})
-  endif()
+  add_subdirectory(${room})
 endforeach()
 
 if(MOECHECK_TESTS)
@@ -25,4 +23,4 @@ if(MOECHECK_TESTS)
   add_subdirectory(tests)
 endif()
 
-include(cmake/Packaging.cmake OPTIONAL)
+include(cmake/Packaging.cmake)

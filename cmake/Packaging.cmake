@@ -1,7 +1,7 @@
 # What is installed besides programs and data, and the .deb and tarball that `cpack` makes.
-install(FILES harness/completion.bash DESTINATION share/bash-completion/completions RENAME moecheck)
-install(FILES LICENSE README.md TYPE DOC OPTIONAL)
-install(DIRECTORY docs examples TYPE DOC OPTIONAL USE_SOURCE_PERMISSIONS)
+install(FILES harness/cli/completion.bash DESTINATION share/bash-completion/completions RENAME moecheck)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_CONTACT "the moecheck authors")

@@ -1,6 +1,6 @@
-# add_room(NAME LIBRARY...): every C file of the current folder but main.c, as the static library moecheck_NAME.
+# add_room(NAME LIBRARY...): every C file under the current folder but main.c, as the static library moecheck_NAME.
 function(add_room name)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(moecheck_${name} STATIC ${sources})
   target_link_libraries(moecheck_${name} PUBLIC ${ARGN})

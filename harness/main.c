@@ -1,6 +1,6 @@
-#include "harness/blas.h"
-#include "harness/command.h"
-#include "harness/console.h"
+#include "harness/cli/blas.h"
+#include "harness/cli/command.h"
+#include "harness/cli/console.h"
 
 int main(int argc, char **argv) {
 

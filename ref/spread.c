@@ -58,8 +58,10 @@ ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *o
     double variance = 0;
 #pragma omp simd reduction(+ : variance)
     for (int lane = 0; lane < LANES; lane++) {
-        double unit = operand->unit * row_units[lane], deviation = sqrtf(sums.square_sum[lane]), worst = sums.absolute_sum[lane];
-        double likely = fabsf(sums.signed_sum[lane]) > SAME_SIGN_EVIDENCE * deviation ? worst : HOEFFDING_WIDTH * deviation;
+        double unit = operand->unit * row_units[lane], deviation = sqrtf(sums.square_sum[lane]),
+               worst = sums.absolute_sum[lane];
+        double likely =
+            fabsf(sums.signed_sum[lane]) > SAME_SIGN_EVIDENCE * deviation ? worst : HOEFFDING_WIDTH * deviation;
         shift[lane] = unit * sums.moved[lane];
         radius[lane] = unit * (lesser(worst, likely) + own_error * worst);
         variance += unit > 0 ? unit * unit * sums.square_sum[lane] : 0;

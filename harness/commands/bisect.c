@@ -1,11 +1,11 @@
 #include "base/files.h"
 #include "base/numeric.h"
 #include "base/process.h"
-#include "harness/bisect_command.h"
-#include "harness/bisect_question.h"
-#include "harness/command.h"
-#include "harness/run_identity.h"
-#include "harness/selection.h"
+#include "harness/bisect/command.h"
+#include "harness/bisect/question.h"
+#include "harness/cli/command.h"
+#include "harness/cli/identity.h"
+#include "harness/selection/selection.h"
 #include "reports/folder_lock.h"
 
 #include <string.h>

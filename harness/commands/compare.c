@@ -1,6 +1,6 @@
 #include "base/names.h"
-#include "harness/command.h"
-#include "harness/gate.h"
+#include "harness/cli/command.h"
+#include "harness/run/gate.h"
 
 static bool read_pairing_rules(const Args *args, PairingRules *rules, Error *error) {
     static const char *const names[] = {"kernel", "arch", "label", NULL};

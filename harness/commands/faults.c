@@ -1,9 +1,9 @@
 #include "base/csv_writer.h"
 #include "base/files.h"
 #include "base/process.h"
-#include "harness/command.h"
-#include "harness/fault_scores.h"
-#include "harness/selection.h"
+#include "harness/cli/command.h"
+#include "harness/scores/fault_scores.h"
+#include "harness/selection/selection.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
-#include "harness/fingerprint.h"
+#include "harness/fingerprint/fingerprint.h"
 
 #include "base/numeric.h"
-#include "harness/command.h"
-#include "harness/requests.h"
-#include "harness/selection.h"
-#include "harness/workbench.h"
+#include "harness/cli/command.h"
+#include "harness/selection/selection.h"
+#include "harness/subject/requests.h"
+#include "harness/trial/workbench.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "cases/spec.h"
-#include "harness/command.h"
-#include "harness/console.h"
-#include "harness/dump_trial.h"
+#include "harness/cli/command.h"
+#include "harness/cli/console.h"
+#include "harness/trial/dump_trial.h"
 #include "reports/run_writer.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "base/names.h"
 #include "base/numeric.h"
 #include "base/parse.h"
-#include "harness/command.h"
+#include "harness/cli/command.h"
 #include "kernels/layouts/sorting.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "base/files.h"
-#include "harness/command.h"
-#include "harness/selection.h"
+#include "harness/cli/command.h"
+#include "harness/selection/selection.h"
 #include "planner/output.h"
 #include "reports/key_index.h"
 

@@ -2,7 +2,7 @@
 #include "base/message.h"
 #include "base/numeric.h"
 #include "cases/tensor_values.h"
-#include "harness/command.h"
+#include "harness/cli/command.h"
 #include "ref/layer.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "cases/workload.h"
-#include "harness/checkpoint_input.h"
-#include "harness/command.h"
+#include "harness/cli/command.h"
+#include "harness/trial/checkpoint_input.h"
 #include "ref/reference.h"
 
 typedef struct {

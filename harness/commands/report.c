@@ -1,5 +1,5 @@
 #include "base/files.h"
-#include "harness/command.h"
+#include "harness/cli/command.h"
 #include "reports/document.h"
 #include "reports/report_files.h"
 

@@ -1,9 +1,9 @@
-#include "harness/run.h"
+#include "harness/run/run.h"
 #include "base/numeric.h"
 #include "base/process.h"
-#include "harness/command.h"
-#include "harness/console.h"
-#include "harness/gate.h"
+#include "harness/cli/command.h"
+#include "harness/cli/console.h"
+#include "harness/run/gate.h"
 
 #include <signal.h>
 #include <string.h>
@@ -96,7 +96,7 @@ static int conclude(Request *request, const Run *run, Error *error) {
     bool comparing = request->gated && run->complete;
     run_print_findings(run, !comparing);
     /* Against a baseline a failure may be an old one, so only the comparison can call it a regression. */
-    int status = run->tally.failed && !request->gated ? STATUS_FAILED : STATUS_OK;
+    int status = run->totals.failed && !request->gated ? STATUS_FAILED : STATUS_OK;
     if (comparing) {
         putchar('\n');
         status = gate_judge(&request->gate, run->folder, run->folder, error);
@@ -104,7 +104,7 @@ static int conclude(Request *request, const Run *run, Error *error) {
     if (status == STATUS_USAGE)
         return status;
     *error = (Error){""}; /* a step that succeeded may have left a message about something that it tried */
-    if (run->complete && tally_count(&run->tally, FINDING_MISSED))
+    if (run->complete && totals_count(&run->totals, FINDING_MISSED))
         status = STATUS_FAILED;
     if (status == STATUS_OK && run_doubt(run))
         status = STATUS_NO_VERDICT;

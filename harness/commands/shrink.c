@@ -1,10 +1,10 @@
-#include "harness/shrink.h"
+#include "harness/shrink/shrink.h"
 #include "base/files.h"
 #include "base/process.h"
-#include "harness/command.h"
-#include "harness/console.h"
-#include "harness/selection.h"
-#include "harness/shrink_files.h"
+#include "harness/cli/command.h"
+#include "harness/cli/console.h"
+#include "harness/selection/selection.h"
+#include "harness/shrink/files.h"
 
 #include <ctype.h>
 

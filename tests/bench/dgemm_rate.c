@@ -1,7 +1,7 @@
 /* Prints the best rate, in GFLOP/s, at which all cores together multiply large fp64 matrices with OpenBLAS. */
 #include "base/arena.h"
 #include "base/process.h"
-#include "harness/blas.h"
+#include "harness/cli/blas.h"
 
 #include <cblas.h>
 #include <math.h>

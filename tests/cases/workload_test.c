@@ -15,17 +15,21 @@ static uint64_t fnv1a(uint64_t hash, const void *data, size_t bytes) {
 
 static uint64_t hash_case(uint64_t hash, WeightFormat format, DataFamily family) {
     GeneratedCase generated;
-    generated_case_open(&generated, "hidden=160,intermediate=96,experts=3,top_k=2,tokens=70,bias=1,seed=7,weights=%s,activations=%s,data=%s",
-                        WEIGHT_FORMAT_NAMES[format], ACTIVATION_FORMAT_NAMES[format + 1], DATA_FAMILY_NAMES[family]);
+    generated_case_open(
+        &generated,
+        "hidden=160,intermediate=96,experts=3,top_k=2,tokens=70,bias=1,seed=7,weights=%s,activations=%s,data=%s",
+        WEIGHT_FORMAT_NAMES[format], ACTIVATION_FORMAT_NAMES[format + 1], DATA_FAMILY_NAMES[family]);
     const Layer *layer = &generated.layer;
     for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix++) {
         float bias[96];
         layer_read_bias(layer, 2, matrix, 0, 96, bias);
-        hash = fnv1a(fnv1a(hash, bias, sizeof bias), plain_matrix(layer, 2, matrix, &generated.arena), sizeof(double) * 160 * 96);
+        hash = fnv1a(fnv1a(hash, bias, sizeof bias), plain_matrix(layer, 2, matrix, &generated.arena),
+                     sizeof(double) * 160 * 96);
     }
     hash = fnv1a(fnv1a(hash, &layer->x_scale, sizeof(float)), &layer->mid_scale, sizeof(float));
     hash = fnv1a(hash, generated.batch.x, sizeof(uint16_t) * 70 * 160);
-    hash = fnv1a(fnv1a(hash, generated.batch.ids, sizeof(int32_t) * 140), generated.batch.weights, sizeof(double) * 140);
+    hash =
+        fnv1a(fnv1a(hash, generated.batch.ids, sizeof(int32_t) * 140), generated.batch.weights, sizeof(double) * 140);
     generated_case_close(&generated);
     return hash;
 }
@@ -128,7 +132,8 @@ START_TEST(logits_give_the_batchs_routing) {
             for (int expert = 0; expert < 70; expert++)
                 larger += logits[expert] >= logits[batch.ids[slot]];
             ck_assert_int_eq(larger, slot + 1);
-            ck_assert_double_eq_tol(exp((double)logits[batch.ids[slot]]) / total / batch.weights[slot], 1, batch.weight_error / 2);
+            ck_assert_double_eq_tol(exp((double)logits[batch.ids[slot]]) / total / batch.weights[slot], 1,
+                                    batch.weight_error / 2);
             ck_assert_double_eq(bf16_to_float(bf16_from_double(batch.weights[slot])), batch.weights[slot]);
         }
         generated_case_close(&generated);
@@ -136,5 +141,6 @@ START_TEST(logits_give_the_batchs_routing) {
 }
 END_TEST
 
-TEST_MAIN(generated_bytes_are_the_same_everywhere, a_few_pre_activations_reach_the_clamp, eight_lattice_tokens_touch_every_k,
-          edge_routing_fills_tiles_to_their_edges, a_pool_index_stands_for_one_token_in_every_call, logits_give_the_batchs_routing)
+TEST_MAIN(generated_bytes_are_the_same_everywhere, a_few_pre_activations_reach_the_clamp,
+          eight_lattice_tokens_touch_every_k, edge_routing_fills_tiles_to_their_edges,
+          a_pool_index_stands_for_one_token_in_every_call, logits_give_the_batchs_routing)

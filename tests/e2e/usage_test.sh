@@ -50,8 +50,8 @@ refused "exactly one --cases" run --changed-from old.csv
 refused "go together" run --checkpoint model
 test ! -e moecheck-runs
 
-# shellcheck source=harness/completion.bash
-. "$MOECHECK_SOURCE/harness/completion.bash"
+# shellcheck source=harness/cli/completion.bash
+. "$MOECHECK_SOURCE/harness/cli/completion.bash"
 completions() {
     COMP_WORDS=(moecheck "$@") COMP_CWORD=$#
     _moecheck moecheck "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"

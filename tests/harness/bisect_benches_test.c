@@ -1,7 +1,7 @@
-#include "harness/bisect_benches.h"
+#include "harness/bisect/benches.h"
 
-#include "harness/selection.h"
-#include "harness/workbench.h"
+#include "harness/selection/selection.h"
+#include "harness/trial/workbench.h"
 #include "tests/support/check_main.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 /* Small faults at gpt-oss's unaligned size must fail, in each format that is used with it. */
 #include "base/numeric.h"
-#include "harness/recipe_search.h"
+#include "harness/judge/recipe_search.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 

@@ -3,7 +3,7 @@
 #include "base/numeric.h"
 #include "cases/case_file.h"
 #include "cases/tensor_values.h"
-#include "harness/checkpoint_input.h"
+#include "harness/trial/checkpoint_input.h"
 #include "ref/reference.h"
 #include "tests/support/check_main.h"
 

@@ -1,6 +1,6 @@
-#include "harness/diagnosis.h"
-#include "harness/fuzz.h"
-#include "harness/recipe_search.h"
+#include "harness/diagnosis/diagnosis.h"
+#include "harness/judge/recipe_search.h"
+#include "harness/selection/random_case.h"
 #include "kernels/faults/scene.h"
 #include "tests/support/check_main.h"
 
@@ -66,7 +66,7 @@ static const char *diagnosis_of(const Fault *fault, const Spec *spec, Arena *are
 
 static Spec small_case(SpecList *list, const FaultClass *kind, unsigned seed) {
     Error error;
-    ASSERT_OK(fuzz_draw(list, seed, kind->weights, kind->activations, &error));
+    ASSERT_OK(random_case_draw(list, seed, kind->weights, kind->activations, &error));
     Spec spec = list->specs[0];
     spec.hidden = MIN(spec.hidden, LARGEST_SIZE);
     spec.intermediate = spec.tp > 1 ? spec.intermediate : MIN(spec.intermediate, LARGEST_SIZE);

@@ -1,7 +1,7 @@
 /* Right kernels, with random shapes, formats, recipes and summation orders, must never fail.
  * MOECHECK_TEST_SEEDS=FIRST+COUNT runs other seeds. */
 #include "base/numeric.h"
-#include "harness/recipe_search.h"
+#include "harness/judge/recipe_search.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 #include "tests/support/simulated_kernel.h"

@@ -1,5 +1,5 @@
 #include "base/numeric.h"
-#include "harness/fingerprint.h"
+#include "harness/fingerprint/fingerprint.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 #include "tests/support/simulated_kernel.h"

@@ -1,7 +1,7 @@
 /* mock-subject COMMAND: passes requests on to a real subject, but misbehaves in the way that a case's opt.mock names.
  * MOCK_NAME and MOCK_VERSION go into its hello. */
 #include "base/files.h"
-#include "harness/subject.h"
+#include "harness/subject/subject.h"
 
 #include <signal.h>
 #include <stdlib.h>

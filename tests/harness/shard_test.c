@@ -1,6 +1,6 @@
 #include "cases/workload.h"
-#include "harness/selection.h"
-#include "harness/shard.h"
+#include "harness/selection/selection.h"
+#include "harness/selection/shard.h"
 #include "tests/support/check_main.h"
 
 static SpecList shard_of(const SpecList *cases, int number, int count) {

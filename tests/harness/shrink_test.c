@@ -1,5 +1,5 @@
-#include "harness/fuzz.h"
-#include "harness/shrink.h"
+#include "harness/selection/random_case.h"
+#include "harness/shrink/shrink.h"
 #include "tests/support/check_main.h"
 
 typedef bool Bug(const Spec *spec);
@@ -82,7 +82,7 @@ START_TEST(fuzz_cases_are_valid_and_shrink_to_nothing) {
     for (int seed = 0; seed < 480; seed++) {
         SpecList list = {0};
         Error error;
-        ASSERT_OK(fuzz_draw(&list, seed, seed % (WEIGHTS_BF16 + 1), seed / 60, &error));
+        ASSERT_OK(random_case_draw(&list, seed, seed % (WEIGHTS_BF16 + 1), seed / 60, &error));
         Spec spec = shrunk(list.specs[0], always);
         ck_assert(spec.tokens == 1 && spec.experts == 1 && spec.hidden <= 32 && spec.intermediate <= 32);
         spec_list_free(&list);
@@ -95,8 +95,8 @@ START_TEST(fuzz_cases_repeat_and_reach_both_sides_of_a_boundary) {
     Error error;
     unsigned tokens_seen = 0, sizes_seen = 0, routings_seen = 0;
     for (int seed = 0; seed < 400; seed++) {
-        ASSERT_OK(fuzz_draw(&list, seed, WEIGHTS_MXFP4, ACTIVATIONS_BF16, &error));
-        ASSERT_OK(fuzz_draw(&list, seed, WEIGHTS_MXFP4, ACTIVATIONS_BF16, &error));
+        ASSERT_OK(random_case_draw(&list, seed, WEIGHTS_MXFP4, ACTIVATIONS_BF16, &error));
+        ASSERT_OK(random_case_draw(&list, seed, WEIGHTS_MXFP4, ACTIVATIONS_BF16, &error));
         const Spec *spec = &list.specs[list.count - 1];
         Text first = {0}, second = {0};
         spec_format(spec - 1, &first);

@@ -1,7 +1,7 @@
 #include "base/files.h"
 #include "base/numeric.h"
-#include "harness/subject.h"
-#include "harness/subject_errors.h"
+#include "harness/subject/errors.h"
+#include "harness/subject/subject.h"
 #include "tests/support/check_main.h"
 
 #include <unistd.h>

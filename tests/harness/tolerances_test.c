@@ -1,4 +1,4 @@
-#include "harness/tolerances.h"
+#include "harness/scores/tolerances.h"
 #include "ref/formats.h"
 #include "tests/support/check_main.h"
 

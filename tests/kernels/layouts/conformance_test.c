@@ -1,7 +1,7 @@
 /* Against what upstream's own functions returned and raised. */
 #include "base/csv_table.h"
 #include "base/message.h"
-#include "harness/command.h"
+#include "harness/cli/command.h"
 #include "kernels/layouts/layout.h"
 #include "tests/support/check_main.h"
 

@@ -1,0 +1,130 @@
+#include "harness/fingerprint/unit_probe.h"
+
+#include "base/numeric.h"
+
+#include "ref/formats.h"
+
+#include <math.h>
+
+/* Token t makes big 2^(LEAST_RATIO + t mod STEPS) times small. Past 2^20, fp32's own rounding would blur the answer. */
+enum { LEAST_RATIO = 10, STEPS = 11 };
+/* Channels take these roles in turn: two controls, then the small term at each distance from the first big one. */
+enum { ROLE_KEPT, ROLE_LOST, ROLE_NEAREST, ROLES = 8 };
+static const int DISTANCES[ROLES] = {MX_BLOCK, 0, 1, 32, 64, 128, 256, 512};
+
+/* Small is 2^-6 × 2^8 = 4, which is clear of 0 and under the usual clamps. All these are exact in every format. */
+#define SMALL_INPUT 0x1p-6
+#define SMALL_WEIGHT 0x1p8
+#define BIG_WEIGHT 0x1p18
+#define FP8_WEIGHT_SCALE 0x1p10
+
+/* FP4 has too little range to hold big and small in one block. */
+static bool role_is_usable(const Layer *layer, int role) {
+    bool has_fp4 = layer->weights == WEIGHTS_MXFP4 || layer->activations == ACTIVATIONS_MXFP4;
+    return DISTANCES[role] == 1 ? !has_fp4 : DISTANCES[role] < layer->hidden / 2;
+}
+
+static void put_weight(WeightFormat format, int column, double value, uint8_t *codes, float *scales) {
+    if (format == WEIGHTS_MXFP4) {
+        codes[column / 2] =
+            (uint8_t)(element_encode(ELEMENT_E2M1, copysign(1, value), TIES_EVEN, true) << (column % 2 * 4));
+        scales[column / MX_BLOCK] = (float)fabs(value);
+    } else if (format == WEIGHTS_BF16) {
+        uint16_t code = bf16_from_double(value);
+        memcpy(codes + 2 * column, &code, sizeof code);
+    } else {
+        codes[column] = (uint8_t)element_encode(ELEMENT_E4M3FN, value / scales[0], TIES_EVEN, true);
+    }
+}
+
+static void read_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
+    const Layer *layer = context;
+    WeightFormat format = layer->weights;
+    size_t row_bytes = weight_row_bytes(format, window.columns);
+    int row_scales = weight_row_scales(format, window.columns);
+    bool down = window.matrix == MATRIX_DOWN;
+    memset(codes, 0, window.rows * row_bytes);
+    for (int i = 0; i < window.rows * row_scales; i++)
+        scales[i] = down || format == WEIGHTS_BF16 ? 1 : FP8_WEIGHT_SCALE;
+    for (int row = window.row; row < window.row + window.rows; row++, codes += row_bytes, scales += row_scales) {
+        int role = window.matrix == MATRIX_GATE ? ROLE_KEPT : (row - (down ? 0 : layer->channel_offset)) % ROLES;
+        if (down) {
+            put_weight(format, role, 1, codes, scales);
+        } else if (role != ROLE_LOST && role_is_usable(layer, role)) {
+            put_weight(format, DISTANCES[role], SMALL_WEIGHT, codes, scales);
+            if (role != ROLE_KEPT) {
+                put_weight(format, 0, BIG_WEIGHT, codes, scales);
+                put_weight(format, layer->hidden - 1, -BIG_WEIGHT, codes, scales);
+            }
+        }
+    }
+}
+
+static void read_no_bias(const void *context, WeightWindow window, float *bias) {
+    (void)context;
+    memset(bias, 0, window.rows * sizeof *bias);
+}
+
+/* Every token goes to the same experts, beginning with this rank's, so that they fill the kernel's largest tiles. */
+static void fill_batch(const Layer *layer, Batch *batch, float *logits) {
+    for (size_t token = 0; token < (size_t)batch->tokens; token++) {
+        uint16_t *x = batch->x + token * layer->hidden;
+        for (int role = ROLE_NEAREST; role < ROLES; role++)
+            if (role_is_usable(layer, role))
+                x[DISTANCES[role]] = bf16_from_double(SMALL_INPUT);
+        x[0] = x[layer->hidden - 1] = bf16_from_double(ldexp(SMALL_INPUT, (int)(token % STEPS)));
+        for (int slot = 0; slot < layer->top_k; slot++) {
+            int expert = (layer->expert_offset + slot) % layer->global_experts;
+            batch->ids[token * layer->top_k + slot] = expert;
+            batch->weights[token * layer->top_k + slot] = 1;
+            logits[token * layer->global_experts + expert] = 1 + (float)slot / 64;
+        }
+    }
+}
+
+/* How many steps in a row the small term survives in a role, or -1 if the controls do not differ. */
+static int steps_survived(const Layer *layer, const uint16_t *y, int role) {
+    for (int step = 0; step < STEPS; step++, y += layer->hidden) {
+        double kept = bf16_to_float(y[ROLE_KEPT]), lost = bf16_to_float(y[ROLE_LOST]), got = bf16_to_float(y[role]);
+        if (!(kept > lost))
+            return -1;
+        if (!(fabs(got - kept) < (kept - lost) / 2))
+            return step;
+    }
+    return STEPS;
+}
+
+static MatrixUnit read_answer(const Layer *layer, const uint16_t *y) {
+    int role = role_is_usable(layer, ROLE_NEAREST) ? ROLE_NEAREST : ROLE_NEAREST + 1;
+    int steps = steps_survived(layer, y, role);
+    if (steps <= 0 || steps == STEPS)
+        return (MatrixUnit){.measured = steps == STEPS, .bits = 24};
+    MatrixUnit unit = {.measured = true, .bits = LEAST_RATIO + steps};
+    while (++role < ROLES && !unit.promote)
+        if (role_is_usable(layer, role) && steps_survived(layer, y, role) == STEPS)
+            unit.promote = DISTANCES[role];
+    return unit;
+}
+
+bool unit_probe(const Layer *shape, int tokens, KernelCall *call, void *context, MatrixUnit *unit, Error *error) {
+    Layer layer = *shape;
+    layer.source = (WeightSource){read_weights, read_no_bias, &layer};
+    layer.x_scale = 1;
+    layer.mid_scale = 0x1p-3F;
+    *unit = (MatrixUnit){.bits = 24};
+    if (!role_is_usable(&layer, ROLE_KEPT) || layer.intermediate < ROLES)
+        return true;
+    Arena arena = {0};
+    Batch batch;
+    tokens = MAX(STEPS, tokens);
+    float *logits = ARENA_NEW(&arena, float, (size_t)tokens *layer.global_experts);
+    uint16_t *y = ARENA_NEW(&arena, uint16_t, (size_t)tokens * layer.hidden);
+    bool ok = ((logits && y) || FAIL_NO_MEMORY(error)) && batch_allocate(&batch, &layer, tokens, &arena, error);
+    if (ok) {
+        fill_batch(&layer, &batch, logits);
+        if (call(context, &layer, &batch, logits, y))
+            *unit = read_answer(&layer, y);
+    }
+    arena_free(&arena);
+    return ok;
+}

@@ -1,0 +1,17 @@
+/* One call that returned an output, as it was judged. */
+#pragma once
+
+#include "ref/layer.h"
+#include "ref/recipe.h"
+#include "reports/row.h"
+
+typedef struct {
+    int number;  /* from 0, repeats included */
+    Layer layer; /* with the activation format that this call used */
+    Batch batch;
+    Recipe recipe;      /* as found or declared; if none fits, the nearest */
+    Recipe declared;    /* with its `any` keys */
+    const int *outside; /* [tokens]: elements outside their envelope or not finite */
+    const uint16_t *y;
+    Cause cause; /* CAUSE_NONE if it passed */
+} CallRecord;

@@ -1,0 +1,39 @@
+/* Compares one call's output with its envelope, element by element, and tests it for drift. */
+#pragma once
+
+#include "harness/judge/reference_cache.h"
+#include "ref/drift.h"
+#include "reports/row.h"
+
+/* One token against one row of an envelope. Sums leave out outputs that are not finite. */
+typedef struct {
+    int outside, non_finite;                                 /* the first includes the second */
+    bool conclusive;                                         /* its mean half-width is at most a tenth of its RMS */
+    double signal, error, along, largest_error, half_widths; /* against the unrounded reference */
+    Deviation deviation;                                     /* against the rounded one */
+} TokenScore;
+TokenScore score_token(Envelope row, const Recipe *recipe, const uint16_t *y);
+
+enum { WORST_ELEMENTS = 10 };
+
+typedef struct {
+    Recipe recipe;
+    Cause cause; /* none, nan, mismatch or drift */
+    int64_t elements, outside, non_finite;
+    int tokens, conclusive_tokens, failed_tokens; /* padding is not counted */
+    int *outside_by_token;
+    int drifting_token; /* with CAUSE_DRIFT */
+    bool drift_is_gain;
+    double token_gain, token_rms_error;                 /* of that token */
+    double rms_error, max_error, envelope, gain, noise; /* as in ResultRow */
+    Mismatch worst[WORST_ELEMENTS];
+    int worst_count;
+    HeatMap heat_map;
+} Judgement;
+
+/* `y` is bf16 [tokens][hidden]. The recipe has no `any` before GEMM 2; recipe_search.h deals with those. */
+bool judge_with_recipe(const Call *call, const Recipe *recipe, const uint16_t *y, bool tests_drift,
+                       Judgement *judgement, Arena *arena, Error *error);
+/* Against an envelope that the caller made, and with no test for drift. */
+bool judge_against(const Call *call, EnvelopeView view, const Recipe *recipe, const uint16_t *y, Judgement *judgement,
+                   Arena *arena, Error *error);

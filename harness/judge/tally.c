@@ -1,0 +1,163 @@
+#include "harness/judge/tally.h"
+
+#include "cases/workload.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+
+enum { LONGEST_LIST = 2000 };
+
+/* After a failed allocation the column stays a string; tally_finish reports the failure. */
+static const char *keep(const Tally *tally, const char *text) {
+    const char *copy = arena_strdup(tally->arena, text);
+    return copy ? copy : "";
+}
+
+static const char *keep_text(const Tally *tally, Text *text) {
+    tally->arena->failed |= text->failed;
+    const char *copy = keep(tally, text_string(text));
+    text_free(text);
+    return copy;
+}
+
+Tally tally_begin(ResultRow *row, const Spec *spec, Arena *arena) {
+    Tally tally = {.row = row, .arena = arena};
+    *row = (ResultRow){.format = REPORT_FORMAT_VERSION,
+                       .generator = GENERATOR_VERSION,
+                       .kernel = "",
+                       .arch = "",
+                       .label = "",
+                       .spec = "",
+                       .case_name = "",
+                       .data = "",
+                       .recipe = "",
+                       .dispatch = "",
+                       .verdict = VERDICT_INCONCLUSIVE,
+                       .rms_error = NAN,
+                       .max_error = NAN,
+                       .envelope = NAN,
+                       .gain = NAN,
+                       .noise = NAN,
+                       .diagnosis = "",
+                       .message = "",
+                       .activations = "",
+                       .model = ""};
+    if (spec) {
+        Text text = {0};
+        spec_format(spec, &text);
+        row->spec = keep_text(&tally, &text);
+        row->case_name = keep(&tally, spec->name);
+        row->model = keep(&tally, spec->model);
+        row->data = DATA_FAMILY_NAMES[spec->data];
+        row->rank = spec->rank;
+    }
+    return tally;
+}
+
+void tally_failure(Tally *tally, Cause cause, const char *format, ...) {
+    ResultRow *row = tally->row;
+    if (row->cause != CAUSE_NONE && row->cause <= cause)
+        return;
+    char message[sizeof(Error) + 200];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    make_printable(message);
+    row->cause = cause;
+    row->message = keep(tally, message);
+}
+
+void tally_list(Tally *tally, const char **column, const char *separator, const char *item) {
+    size_t length = strlen(item), gap = strlen(separator);
+    if (!length || strlen(*column) > LONGEST_LIST)
+        return;
+    for (const char *at = *column; at; at = (at = strstr(at, separator)) ? at + gap : NULL)
+        if (strncmp(at, item, length) == 0 && (!at[length] || strncmp(at + length, separator, gap) == 0))
+            return;
+    Text text = {0};
+    text_printf(&text, "%s%s%.*s", *column, **column ? separator : "", LONGEST_LIST, item);
+    if (text.data)
+        make_printable(text.data);
+    *column = keep_text(tally, &text);
+}
+
+static void describe(Tally *tally, const Judgement *found, int number, int tokens) {
+    if (found->cause == CAUSE_DRIFT && found->drift_is_gain)
+        tally_failure(tally, CAUSE_DRIFT,
+                      "Call %d (%d tokens) is inside the envelope, but token %d has a gain of %+.2f%%.", number, tokens,
+                      found->drifting_token, 100 * found->token_gain);
+    else if (found->cause == CAUSE_DRIFT)
+        tally_failure(tally, CAUSE_DRIFT,
+                      "Call %d (%d tokens) is inside the envelope, but token %d has %.2f%% RMS error, more than "
+                      "rounding explains.",
+                      number, tokens, found->drifting_token, 100 * found->token_rms_error);
+    else
+        tally_failure(tally, found->cause,
+                      "Call %d (%d tokens) has %" PRId64
+                      " elements %s, in %d tokens; the worst is token %d, column %d.",
+                      number, tokens, found->non_finite ? found->non_finite : found->outside,
+                      found->non_finite ? "that are not finite" : "outside the envelope", found->failed_tokens,
+                      found->worst->token, found->worst->column);
+}
+
+static void keep_evidence(Tally *tally, const Judgement *judgement, int call_number) {
+    ResultRow *row = tally->row;
+    Mismatch *worst = arena_copy(tally->arena, judgement->worst, sizeof judgement->worst);
+    for (int i = 0; worst && i < judgement->worst_count; i++)
+        worst[i].call = call_number;
+    row->mismatches = worst;
+    row->mismatch_count = worst ? judgement->worst_count : 0;
+    row->heat_map = arena_copy(tally->arena, &judgement->heat_map, sizeof judgement->heat_map);
+}
+
+static int coarseness(const Recipe *recipe) {
+    return (int)(recipe->gemm1 + recipe->gate + recipe->glu + recipe->gemm2 + recipe->weighted + recipe->combine) -
+           recipe->bits;
+}
+
+void tally_judgement(Tally *tally, const Judgement *judgement, int call_number, const Call *call) {
+    ResultRow *row = tally->row;
+    row->elements += judgement->elements;
+    row->outside += judgement->outside;
+    row->rms_error = fmax(row->rms_error, judgement->rms_error);
+    row->max_error = fmax(row->max_error, judgement->max_error);
+    row->envelope = fmax(row->envelope, judgement->envelope);
+    row->noise = fmax(row->noise, judgement->noise);
+    if (isnan(row->gain) || fabs(judgement->gain) > fabs(row->gain))
+        row->gain = judgement->gain;
+    tally->tokens += judgement->tokens;
+    tally->conclusive_tokens += judgement->conclusive_tokens;
+    tally_list(tally, &row->activations, "+", ACTIVATION_FORMAT_NAMES[call->layer->activations]);
+    if (!tally->has_recipe || coarseness(&judgement->recipe) > coarseness(&tally->recipe))
+        tally->recipe = judgement->recipe;
+    tally->has_recipe = true;
+    if (judgement->outside && !row->heat_map)
+        keep_evidence(tally, judgement, call_number);
+    if (judgement->cause != CAUSE_NONE)
+        describe(tally, judgement, call_number, call->batch->tokens);
+}
+
+bool tally_finish(Tally *tally, Error *error) {
+    ResultRow *row = tally->row;
+    Text text = {0};
+    if (tally->has_recipe) {
+        recipe_format(&tally->recipe, &text);
+        row->recipe = keep_text(tally, &text);
+    }
+    if (row->cause != CAUSE_NONE) {
+        row->verdict = VERDICT_FAIL;
+    } else if (row->verdict != VERDICT_UNSUPPORTED) {
+        bool conclusive = tally->tokens > 0 && 10 * tally->conclusive_tokens >= 9 * tally->tokens;
+        row->verdict = conclusive ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
+        if (!conclusive && !*row->message) {
+            text_printf(&text,
+                        "Nothing is outside, but the envelope is narrow enough to tell in only %" PRId64 " of %" PRId64
+                        " tokens.",
+                        tally->conclusive_tokens, tally->tokens);
+            row->message = keep_text(tally, &text);
+        }
+    }
+    return !tally->arena->failed || FAIL_NO_MEMORY(error);
+}

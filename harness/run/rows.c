@@ -1,0 +1,187 @@
+#include "base/names.h"
+#include "base/process.h"
+#include "harness/cli/console.h"
+#include "harness/run/run.h"
+#include "harness/subject/kernels.h"
+
+#include <string.h>
+
+/* A layer of this many weights is held by one subject at a time. */
+static const double LARGE_LAYER_WEIGHTS = 5e8;
+
+/* A default kernel's refusal, which is written only if no other kernel takes the row. */
+typedef struct {
+    size_t subject, row;
+    Trial trial;
+} Refusal;
+
+/* Rows that share a layer. */
+typedef struct {
+    const Spec *specs;
+    size_t count;
+    bool optional;
+    bool *taken; /* by row: whether some subject did not decline it */
+    Refusal *refusals;
+    size_t refusal_count;
+    Arena arena;
+} Group;
+
+static bool is_meant_for(const Run *run, const SubjectChoice *choice, const Spec *spec) {
+    if (*spec->kernel)
+        return choice->built_in ? names_equal(choice->kernel, spec->kernel) : !expected_cause(spec);
+    if (!run->selection->by_default)
+        return true;
+    return kernel_is_default(choice->kernel) && formats_may_suit(choice->formats, spec);
+}
+
+static bool is_meant_for_any(const Run *run, const Spec *spec) {
+    for (size_t i = 0; i < run->subject_count; i++)
+        if (is_meant_for(run, run->subjects[i].choice, spec))
+            return true;
+    return false;
+}
+
+/* A row that suits no default kernel goes to the first, whose refusal says why. */
+static bool is_offered(const Run *run, size_t subject, const Spec *spec) {
+    return is_meant_for(run, run->subjects[subject].choice, spec) ||
+           (subject == 0 && !*spec->kernel && !is_meant_for_any(run, spec));
+}
+
+static bool count_row(Run *run, Group *group, size_t row, TotalsEntry entry, Error *error) {
+    group->taken[row] |= entry.row->verdict != VERDICT_UNSUPPORTED;
+    entry.spec = &group->specs[row];
+    entry.optional = group->optional;
+    return totals_add(&run->totals, entry, error);
+}
+
+static bool record(Run *run, Group *group, size_t row, size_t subject, const Trial *trial, Error *error) {
+    TotalsEntry entry = {.subject = subject, .row = &trial->row, .missed_dispatch = trial->missed_dispatch};
+    return count_row(run, group, row, entry, error) && run_writer_add(run->writer, &trial->row, error);
+}
+
+/* Takes over the trial. */
+static bool postpone(Group *group, Refusal refusal, Error *error) {
+    Refusal *refusals = arena_grow(&group->arena, group->refusals, group->refusal_count, sizeof refusal);
+    if (!refusals) {
+        trial_free(&refusal.trial);
+        return FAIL_NO_MEMORY(error);
+    }
+    group->refusals = refusals;
+    refusals[group->refusal_count++] = refusal;
+    return true;
+}
+
+static void show_progress(const Run *run, const Subject *subject, const Group *group, size_t row) {
+    char position[64] = "fuzzing";
+    if (!group->optional)
+        snprintf(position, sizeof position, "row %zu of %zu", run->rows_done + row + 1, run->rows->count);
+    console_progress("%s, %zu judged, %zu failed: %s, %s", position, run->totals.judged, run->totals.failed,
+                     subject_name(subject), group->specs[row].name);
+}
+
+static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *error) {
+    RunSubject *subject = &run->subjects[number];
+    show_progress(run, subject->subject, group, row);
+    Trial trial = {0};
+    TrialOptions options = {.recipe = run->recipe, .label = run->label};
+    bool ok = trial_run(run->workbench, subject->subject, &group->specs[row], &options, &trial, error) ||
+              FAIL_WITHIN(error, "case '%s'", group->specs[row].name);
+    if (interrupted()) {
+        ok = FAIL(error, "interrupted");
+    } else if (ok && trial.not_started) {
+        subject->lost = true;
+        console_note("%s did not start again: %s (see %s)", subject->choice->flags, trial.row.message,
+                     subject->log_path);
+    } else if (ok && trial.row.verdict == VERDICT_UNSUPPORTED && (run->selection->by_default || group->optional)) {
+        return postpone(group, (Refusal){number, row, trial}, error);
+    } else {
+        ok = ok && record(run, group, row, number, &trial, error);
+    }
+    trial_free(&trial);
+    return ok;
+}
+
+static bool count_earlier_row(Run *run, Group *group, size_t row, size_t subject, const ResultRow *earlier,
+                              Error *error) {
+    bool missed =
+        earlier->verdict == VERDICT_INCONCLUSIVE && !strstr(earlier->dispatch, group->specs[row].expect_dispatch);
+    return count_row(run, group, row, (TotalsEntry){.subject = subject, .row = earlier, .missed_dispatch = missed},
+                     error);
+}
+
+/* Judges the row, unless this run or the one that it resumes has done so. */
+static bool offer_row(Run *run, Group *group, size_t row, size_t number, Error *error) {
+    const Subject *subject = run->subjects[number].subject;
+    if (run->subjects[number].lost || !is_offered(run, number, &group->specs[row]))
+        return true;
+    Text spec = {0}, key = {0};
+    spec_format(&group->specs[row], &spec);
+    ResultRow wanted = {.kernel = subject_name(subject),
+                        .arch = subject_arch(subject),
+                        .label = run->label ? run->label : "",
+                        .spec = text_string(&spec)};
+    row_key(&wanted, &key);
+    const ResultRow *earlier = run_writer_find_earlier(run->writer, &wanted);
+    bool repeated = key_index_find(&run->tried, text_string(&key)) != KEY_ABSENT;
+    key_index_add(&run->tried, text_string(&key), 0);
+    bool ok = !(spec.failed || key.failed || run->tried.failed) || FAIL_NO_MEMORY(error);
+    text_free(&spec);
+    text_free(&key);
+    if (!ok || repeated)
+        return ok;
+    return earlier ? count_earlier_row(run, group, row, number, earlier, error)
+                   : try_row(run, group, row, number, error);
+}
+
+static bool is_large(const Spec *spec) {
+    Layer layer;
+    return spec->reduce == REDUCE_NONE && !*spec->unsupported && spec_layer_shape(spec, &layer) &&
+           3.0 * layer.experts * layer.hidden * layer.intermediate > LARGE_LAYER_WEIGHTS;
+}
+
+/* Row by row, the reference is computed once for all subjects. With a large layer memory matters more. */
+static bool offer_rows(Run *run, Group *group, Error *error) {
+    bool one_at_a_time = run->subject_count > 1 && is_large(group->specs);
+    for (size_t step = 0; step < group->count * run->subject_count; step++) {
+        size_t row = one_at_a_time ? step % group->count : step / run->subject_count;
+        size_t subject = one_at_a_time ? step / group->count : step % run->subject_count;
+        if (!offer_row(run, group, row, subject, error))
+            return false;
+        if (one_at_a_time && row + 1 == group->count)
+            subject_stop(run->subjects[subject].subject);
+    }
+    return true;
+}
+
+static bool run_group(Run *run, Group *group, Error *error) {
+    bool ok = (group->taken || FAIL_NO_MEMORY(error)) && offer_rows(run, group, error);
+    for (size_t i = 0; i < group->refusal_count; i++) {
+        Refusal *refusal = &group->refusals[i];
+        if (ok && !group->taken[refusal->row] && !group->optional)
+            ok = record(run, group, refusal->row, refusal->subject, &refusal->trial, error);
+        trial_free(&refusal->trial);
+    }
+    arena_free(&group->arena);
+    return ok;
+}
+
+bool run_rows(Run *run, Error *error) {
+    const SpecList *rows = run->rows;
+    while (run->rows_done < rows->count) {
+        Group group = {.specs = &rows->specs[run->rows_done], .count = 1};
+        while (run->rows_done + group.count < rows->count &&
+               workload_same_layer(group.specs, group.specs + group.count))
+            group.count++;
+        for (size_t i = 0; i < group.count; i++)
+            run->rows_for_others += *group.specs[i].kernel && !is_meant_for_any(run, &group.specs[i]);
+        group.taken = ARENA_NEW(&group.arena, bool, group.count);
+        if (!run_group(run, &group, error))
+            return false;
+        run->rows_done += group.count;
+    }
+    return true;
+}
+
+bool run_optional_row(Run *run, const Spec *spec, bool *taken, Error *error) {
+    return run_group(run, &(Group){.specs = spec, .count = 1, .optional = true, .taken = taken}, error);
+}

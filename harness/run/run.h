@@ -1,0 +1,58 @@
+/* One run of subjects over rows, from its folder to its exit status. The parts are setup.c (the folder,
+ * its facts and the subjects), rows.c (the trials), fuzz.c and summary.c. */
+#pragma once
+
+#include "harness/run/totals.h"
+#include "harness/selection/selection.h"
+#include "harness/selection/shard.h"
+#include "harness/trial/trial.h"
+#include "reports/run_writer.h"
+
+typedef struct {
+    const SubjectChoice *choice;
+    Subject *subject;
+    const char *log_path;
+    bool lost; /* it would not start, or start again, so it has no verdict on its remaining rows */
+} RunSubject;
+
+/* Set the first group of fields and zero the rest. */
+typedef struct {
+    const SubjectSelection *selection;
+    SpecList *rows; /* in the order of select_rows; run_open drops other shards' rows */
+    Shard shard;
+    const char *folder; /* NULL: a new one under moecheck-runs */
+    bool resume, allow_unsupported, fuzzing;
+    const char *label, *recipe_text; /* may be NULL */
+    const Recipe *recipe;
+    const char *replay_flags; /* what a replay needs besides subject and case, each after a space */
+
+    RunSubject *subjects;
+    size_t subject_count;
+    RunWriter *writer;
+    Workbench *workbench;
+    Totals totals;
+    KeyIndex tried; /* so that a subject is given each spec once */
+    size_t rows_done, rows_for_others;
+    bool complete;
+    Arena arena;
+} Run;
+
+/* Locks the folder, starts the subjects and, when resuming, checks that nothing has changed. A subject that does not
+ * start is no error. Close the run in either case. */
+bool run_open(Run *run, Error *error);
+/* Stops the subjects and unlocks the folder. */
+void run_close(Run *run);
+size_t run_live_subjects(const Run *run);
+
+/* These return false if moecheck itself failed or was interrupted. */
+bool run_rows(Run *run, Error *error);
+/* A random case, which a subject may decline; *taken is set if one did not. */
+bool run_optional_row(Run *run, const Spec *spec, bool *taken, Error *error);
+/* Draws cases from `seed` on, in the formats that pass the filter, until the time is up. */
+bool run_fuzz(Run *run, const FormatFilter *filter, uint64_t seed, double seconds, Error *error);
+
+/* The table, then each finding with the command that replays it, unless a comparison is going to list failures. */
+void run_print_findings(const Run *run, bool with_failures);
+/* NULL, or why the run has no verdict even if nothing failed. */
+const char *run_doubt(const Run *run);
+void run_print_conclusion(const Run *run, int status);

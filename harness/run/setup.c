@@ -1,0 +1,152 @@
+#include "base/files.h"
+#include "base/numeric.h"
+#include "base/process.h"
+#include "harness/cli/console.h"
+#include "harness/cli/identity.h"
+#include "harness/run/run.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_resuming(const Run *run) {
+    return run_writer_earlier(run->writer)->environment.count > 0;
+}
+
+static bool record_facts(Run *run, Error *error) {
+    const struct {
+        const char *key, *flags, *value;
+    } facts[] = {
+        {ENV_SELECTION, "the cases", digest_rows(run->rows, &run->arena)},
+        {ENV_SHARD, "--shard", run->shard.count ? arena_printf(&run->arena, "%d", run->shard.number) : NULL},
+        {ENV_SHARDS, "--shard", run->shard.count ? arena_printf(&run->arena, "%d", run->shard.count) : NULL},
+        {ENV_LABEL, "--label", run->label},
+        {ENV_RECIPE, "--recipe", run->recipe_text},
+    };
+    if (run->arena.failed)
+        return FAIL_NO_MEMORY(error);
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        const char *value = facts[i].value ? facts[i].value : "";
+        const char *earlier = run_folder_fact(run_writer_earlier(run->writer), facts[i].key);
+        if (is_resuming(run) && strcmp(earlier, value) != 0)
+            return FAIL(error, "cannot resume %s: %s must be as when it began (%s was '%s' and is '%s')", run->folder,
+                        facts[i].flags, facts[i].key, earlier, value);
+        if (*value)
+            environment_set(run_writer_environment(run->writer), "", "", facts[i].key, value);
+    }
+    return true;
+}
+
+static const char *name_log(Run *run, size_t number) {
+    const SubjectChoice *choice = &run->selection->choices[number];
+    if (run->selection->count == 1)
+        return path_join(&run->arena, run->folder, "subject.log");
+    const char *name = arena_printf(&run->arena, "subject-%zu%s%s.log", number + 1, choice->kernel ? "-" : "",
+                                    choice->kernel ? path_name(choice->kernel) : "");
+    return path_join(&run->arena, run->folder, name);
+}
+
+static bool is_named(const RunSubject *subject, const char *kernel, const char *arch) {
+    return !subject->lost && strcmp(subject_name(subject->subject), kernel) == 0 &&
+           strcmp(subject_arch(subject->subject), arch) == 0;
+}
+
+static bool start_subject(Run *run, size_t number, Error *error) {
+    RunSubject *added = &run->subjects[number];
+    *added = (RunSubject){.choice = &run->selection->choices[number], .log_path = name_log(run, number)};
+    SubjectOptions options = added->choice->options;
+    options.log_path = added->log_path;
+    added->subject = subject_create(&options, error);
+    if (!added->subject)
+        return false;
+    run->subject_count++;
+    console_progress("starting %s", added->choice->flags);
+    Error why;
+    added->lost = interrupted() || !subject_start(added->subject, &why);
+    if (added->lost && !interrupted())
+        console_note("%s did not start: %s (see %s)", added->choice->flags, why.message, added->log_path);
+    for (size_t i = 0; i < number && !added->lost; i++)
+        if (is_named(&run->subjects[i], subject_name(added->subject), subject_arch(added->subject)))
+            return FAIL(error,
+                        "%s and %s are both '%s' on %s, so their rows could not be told apart; run them separately",
+                        run->subjects[i].choice->flags, added->choice->flags, subject_name(added->subject),
+                        subject_arch(added->subject));
+    return true;
+}
+
+/* A requeued job may get another node, or another of its GPUs. */
+static bool may_change(const char *key) {
+    return strcasestr(key, "visible_devices") || strcasestr(key, "host");
+}
+
+/* Rows from two builds of a kernel must not pass as one run. */
+static bool check_earlier_subjects(const Run *run, Error *error) {
+    const Environment *earlier = &run_writer_earlier(run->writer)->environment;
+    for (const EnvEntry *entry = earlier->entries; entry && entry < earlier->entries + earlier->count; entry++) {
+        if (!*entry->kernel)
+            continue;
+        const RunSubject *subject = run->subjects, *end = subject + run->subject_count;
+        while (subject < end && !is_named(subject, entry->kernel, entry->arch))
+            subject++;
+        if (subject == end && run_live_subjects(run) < run->subject_count)
+            continue;
+        if (subject == end)
+            return FAIL(error, "it began with %s on %s, which is not among the subjects now", entry->kernel,
+                        entry->arch);
+        const char *now = environment_get(run_writer_environment(run->writer), entry->kernel, entry->arch, entry->key);
+        if (strcmp(now, entry->value) != 0 && !may_change(entry->key))
+            return FAIL(error, "%s's %s was '%.300s' and is '%.300s'", entry->kernel, entry->key, entry->value, now);
+    }
+    return true;
+}
+
+static bool start_subjects(Run *run, Error *error) {
+    run->subjects = ARENA_NEW(&run->arena, RunSubject, run->selection->count);
+    if (!run->subjects)
+        return FAIL_NO_MEMORY(error);
+    Environment *environment = run_writer_environment(run->writer);
+    for (size_t i = 0; i < run->selection->count; i++) {
+        if (!start_subject(run, i, error))
+            return false;
+        if (run->subjects[i].lost)
+            continue;
+        const Subject *subject = run->subjects[i].subject;
+        environment_set_hello(environment, subject_name(subject), subject_arch(subject), subject_hello(subject));
+        environment_set(environment, subject_name(subject), subject_arch(subject), ENV_SUBJECT,
+                        run->subjects[i].choice->flags);
+    }
+    return check_earlier_subjects(run, error) || FAIL_WITHIN(error, "cannot resume %s", run->folder);
+}
+
+bool run_open(Run *run, Error *error) {
+    if (!run->folder && !make_run_folder(&run->folder, &run->arena, error))
+        return false;
+    run->writer = run_writer_open(run->folder, run->resume ? RUN_WRITER_RESUME : RUN_WRITER_NEW, error);
+    run->workbench = run->writer ? workbench_create(error) : NULL;
+    return run->workbench && record_facts(run, error) && shard_keep(run->shard, run->rows, error) &&
+           start_subjects(run, error);
+}
+
+size_t run_live_subjects(const Run *run) {
+    size_t count = 0;
+    for (size_t i = 0; i < run->subject_count; i++)
+        count += !run->subjects[i].lost;
+    return count;
+}
+
+void run_close(Run *run) {
+    console_end_progress();
+    if (run->workbench)
+        workbench_destroy(run->workbench);
+    for (size_t i = 0; i < run->subject_count; i++) {
+        subject_destroy(run->subjects[i].subject);
+        const char *log = run->subjects[i].log_path;
+        struct stat status;
+        if (run->subject_count > 1 && log && stat(log, &status) == 0 && status.st_size == 0)
+            unlink(log);
+    }
+    run_writer_close(run->writer);
+    totals_free(&run->totals);
+    key_index_free(&run->tried);
+    arena_free(&run->arena);
+}

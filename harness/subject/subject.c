@@ -1,0 +1,206 @@
+#include "harness/subject/subject.h"
+
+#include "base/numeric.h"
+#include "harness/subject/channel.h"
+#include "harness/subject/errors.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_NAME = 200, HELLO_MAX_DATA_BYTES = 1 << 20, EXIT_SECONDS = 10 };
+
+struct Subject {
+    SubjectOptions options;
+    Message hello; /* from its first start, so that its strings outlive a restart */
+    uint64_t process_number;
+    bool may_compile; /* it has made no call since it started or loaded a layer */
+    Arena arena;
+    Channel channel;
+};
+
+Subject *subject_create(const SubjectOptions *options, Error *error) {
+    Arena arena = {0};
+    Subject *subject = ARENA_NEW(&arena, Subject, 1);
+    SubjectOptions copy = *options;
+    copy.command = arena_strdup(&arena, options->command);
+    copy.log_path = options->log_path ? arena_strdup(&arena, options->log_path) : NULL;
+    if (arena.failed) {
+        arena_free(&arena);
+        error_format(error, "out of memory");
+        return NULL;
+    }
+    subject->options = copy;
+    subject->arena = arena;
+    return subject;
+}
+
+static const char *text_or(const Message *message, const char *key, const char *fallback) {
+    const char *text = message_get(message, key);
+    return text && *text ? text : fallback;
+}
+
+static void make_metadata_printable(Message *message) {
+    for (size_t i = 0; i < message->metadata_count; i++) {
+        make_printable((char *)message->metadata[i].key);
+        make_printable((char *)message->metadata[i].value);
+    }
+}
+
+static bool check_hello(const Subject *subject, const Message *hello, Error *error) {
+    const char *op = text_or(hello, "op", "");
+    if (strcmp(op, "hello") != 0)
+        return FAIL(error, "the subject began with '%.40s', not 'hello': %s", op,
+                    text_or(hello, "message", "no message"));
+    const char *const keys[] = {"name", "arch"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *value = text_or(hello, keys[i], ""), *earlier = text_or(&subject->hello, keys[i], value);
+        if (!*value || strlen(value) > LONGEST_NAME)
+            return FAIL(error, "the subject's hello needs a '%s' of 1 to %d bytes", keys[i], LONGEST_NAME);
+        if (strcmp(value, earlier) != 0)
+            return FAIL(error, "the subject's %s was %s, and is %s after a restart", keys[i], earlier, value);
+    }
+    return true;
+}
+
+static bool read_hello(Subject *subject, Error *error) {
+    Message hello = {0};
+    bool ok = channel_receive(&subject->channel, &hello, HELLO_MAX_DATA_BYTES, error) || FAIL_WITHIN(error, "no hello");
+    make_metadata_printable(&hello);
+    ok = ok && check_hello(subject, &hello, error);
+    if (ok && !subject->hello.metadata_count)
+        subject->hello = hello;
+    else
+        message_free(&hello);
+    return ok;
+}
+
+static void end_process(Subject *subject, double seconds) {
+    channel_close(&subject->channel, seconds);
+    subject->process_number = 0;
+}
+
+bool subject_start(Subject *subject, Error *error) {
+    static atomic_ullong processes_started;
+    if (subject->process_number)
+        return true;
+    const SubjectOptions *options = &subject->options;
+    if (!channel_open(&subject->channel, options->command, options->log_path, options->start_timeout, error) ||
+        !read_hello(subject, error)) {
+        end_process(subject, 0);
+        make_printable(error->message);
+        return false;
+    }
+    subject->process_number = ++processes_started;
+    subject->may_compile = true;
+    return true;
+}
+
+void subject_stop(Subject *subject) {
+    end_process(subject, MIN(subject->options.timeout, EXIT_SECONDS));
+}
+
+void subject_destroy(Subject *subject) {
+    if (!subject)
+        return;
+    subject_stop(subject);
+    message_free(&subject->hello);
+    Arena arena = subject->arena;
+    arena_free(&arena);
+}
+
+const Message *subject_hello(const Subject *subject) {
+    return &subject->hello;
+}
+
+const char *subject_name(const Subject *subject) {
+    return text_or(&subject->hello, "name", "");
+}
+
+const char *subject_arch(const Subject *subject) {
+    return text_or(&subject->hello, "arch", "");
+}
+
+const char *subject_command(const Subject *subject) {
+    return subject->options.command;
+}
+
+uint64_t subject_process_number(const Subject *subject) {
+    return subject->process_number;
+}
+
+static void fail_reply(Reply *reply, Cause cause) {
+    reply->kind = REPLY_FAILED;
+    reply->cause = cause;
+}
+
+static void blame_transfer(const Channel *channel, bool sent, Reply *reply) {
+    bool our_fault = channel->state == CHANNEL_INTACT && (!sent || strcmp(reply->why.message, "out of memory") == 0);
+    /* A scheduler's signal reaches the subject too, and its death is then no crash. */
+    if (our_fault || interrupted())
+        reply->kind = REPLY_NOT_STARTED;
+    else if (channel->state == CHANNEL_CLOSED)
+        fail_reply(reply, CAUSE_CRASH);
+    else if (channel->state == CHANNEL_TIMED_OUT)
+        fail_reply(reply, CAUSE_TIMEOUT);
+    else
+        fail_reply(reply, CAUSE_PROTOCOL);
+    if (sent && channel->state == CHANNEL_INTACT)
+        error_add_context(&reply->why, "the subject's reply");
+}
+
+/* Returns whether the process can go on. */
+static bool interpret(const char *expected_op, Reply *reply) {
+    make_metadata_printable(&reply->message);
+    const char *op = text_or(&reply->message, "op", "");
+    const char *text = text_or(&reply->message, "message", "the subject gave no reason");
+    if (strcmp(op, expected_op) == 0)
+        return true;
+    error_format(&reply->why, "%s", text);
+    if (strcmp(op, "unsupported") == 0) {
+        reply->kind = REPLY_UNSUPPORTED;
+        return true;
+    }
+    if (strcmp(op, "error") == 0) {
+        fail_reply(reply, subject_error_cause(message_get(&reply->message, "cause"), text));
+        return !subject_error_needs_restart(reply->cause, text);
+    }
+    error_format(&reply->why, "the subject replied '%.40s'; expected '%s'", op, expected_op);
+    fail_reply(reply, CAUSE_PROTOCOL);
+    return false;
+}
+
+/* A subject may say what is wrong and exit before it has read the whole request. That is more use than "crash". */
+static void recover_last_words(Channel *channel, Reply *reply) {
+    Error ignored;
+    channel_allow(channel, 1);
+    if (channel_receive(channel, &reply->message, 0, &ignored) &&
+        strcmp(text_or(&reply->message, "op", ""), "error") == 0)
+        interpret("", reply);
+}
+
+void subject_exchange(Subject *subject, const Message *request, const char *expected_op, size_t max_data_bytes,
+                      Reply *reply) {
+    *reply = (Reply){.kind = REPLY_OK};
+    if (!subject_start(subject, &reply->why)) {
+        reply->kind = REPLY_NOT_STARTED;
+        return;
+    }
+    Channel *channel = &subject->channel;
+    bool loading = strcmp(text_or(request, "op", ""), "load") == 0;
+    channel_allow(channel,
+                  subject->may_compile && !loading ? subject->options.start_timeout : subject->options.timeout);
+    subject->may_compile = loading;
+    process_log_forget_tail(&channel->log);
+
+    bool sent = channel_expect_silence(channel, &reply->why) && channel_send(channel, request, &reply->why);
+    bool answered = sent && channel_receive(channel, &reply->message, max_data_bytes, &reply->why) &&
+                    channel_expect_silence(channel, &reply->why);
+    if (!answered)
+        blame_transfer(channel, sent, reply);
+    if (!sent && reply->cause == CAUSE_CRASH)
+        recover_last_words(channel, reply);
+    if (!answered || !interpret(expected_op, reply))
+        end_process(subject, 0);
+    make_printable(reply->why.message);
+}

@@ -1,0 +1,32 @@
+#include "harness/trial/result.h"
+
+#include "base/names.h"
+
+bool subject_recipe_parse(Recipe *recipe, const char *text, Error *error) {
+    if (!recipe_parse(recipe, text, error))
+        return FAIL_WITHIN(error, "the subject declared a recipe that cannot be read");
+    return !recipe->exact || FAIL(error, "the subject declared the recipe 'exact', which no kernel can have");
+}
+
+static bool read_activations(const Message *result, Layer *layer, Error *error) {
+    const char *name = message_get(result, "activations");
+    int format = name ? names_find(ACTIVATION_FORMAT_NAMES, name) : -1;
+    if (format < 0 || format == ACTIVATIONS_AUTO || format == ACTIVATIONS_FP8_STATIC)
+        return FAIL(error, "with activations=auto a result must name the dynamic format that it used, not '%.40s'",
+                    name ? name : "");
+    layer->activations = (ActivationFormat)format;
+    bool fits = activation_block(layer->activations) != MX_BLOCK ||
+                (layer->hidden % MX_BLOCK == 0 && layer->intermediate % MX_BLOCK == 0);
+    return fits || FAIL(error, "the result says %s activations, which need sizes that are multiples of 32", name);
+}
+
+bool result_read(const Message *result, const Recipe *loaded, const Recipe *imposed, CallRecord *record, Error *error) {
+    size_t shape[] = {(size_t)record->batch.tokens, (size_t)record->layer.hidden};
+    const Tensor *y = message_expect(result, "y", DTYPE_BF16, 2, shape, error);
+    if (!y || (record->layer.activations == ACTIVATIONS_AUTO && !read_activations(result, &record->layer, error)))
+        return false;
+    record->y = y->data;
+    record->declared = imposed ? *imposed : *loaded;
+    const char *recipe = message_get(result, "recipe");
+    return imposed || !recipe || !*recipe || subject_recipe_parse(&record->declared, recipe, error);
+}

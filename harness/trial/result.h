@@ -1,0 +1,11 @@
+/* Reads what a subject says of its output. */
+#pragma once
+
+#include "base/message.h"
+#include "harness/judge/call_record.h"
+
+/* Like recipe_parse, for text that came from a subject. */
+bool subject_recipe_parse(Recipe *recipe, const char *text, Error *error);
+/* Fills in the record's `y`, which it borrows, `declared` and, for `auto`, the activation format. The recipe is
+ * `imposed` unless that is NULL, else the result's, else `loaded`. False if the result breaks the protocol. */
+bool result_read(const Message *result, const Recipe *loaded, const Recipe *imposed, CallRecord *record, Error *error);
