@@ -39,13 +39,15 @@ ALWAYS_INLINE void quantize_mx_block(Intervals block, Element element, Grid grid
 #pragma omp simd
     for (int i = 0; i < MX_BLOCK; i++)
         lo[i] = hi[i] = block.nominal[i] = round_to_grid(grid, block.nominal[i] * reciprocal) * nominal;
-    for (double scale = least; scale <= most; scale *= 2) {
+    double scale = least;
+    while (scale <= most) {
         reciprocal = 1 / scale;
 #pragma omp simd
         for (int i = 0; i < MX_BLOCK; i++) {
             lo[i] = lesser(lo[i], round_to_grid(grid, block.lo[i] * reciprocal) * scale);
             hi[i] = greater(hi[i], round_to_grid(grid, block.hi[i] * reciprocal) * scale);
         }
+        scale *= 2;
     }
 #pragma omp simd
     for (int i = 0; i < MX_BLOCK; i++) {

@@ -167,14 +167,15 @@ static bool send_once(TrialSession *session, Sending *sending, int number, Error
     Exchange exchange = {.subject = session->subject, .request = &sending->request, .most_bytes = most_bytes};
     Reply *reply = &exchange.reply;
     bool ok = exchange_and_prefetch(session, sending, &exchange, error);
-    if (ok && reply->kind == REPLY_OK &&
+    ReplyKind kind = reply->kind;
+    if (ok && kind == REPLY_OK &&
         !result_read(&reply->message, &session->loading->recipe, session->options->recipe, &record, &reply->why)) {
-        reply->kind = REPLY_FAILED;
+        kind = REPLY_FAILED;
         reply->cause = CAUSE_PROTOCOL;
     }
-    if (reply->kind == REPLY_FAILED)
+    if (kind == REPLY_FAILED)
         error_add_context(&reply->why, "Call %d (%d tokens)", number, record.batch.tokens);
-    if (ok && session_accept_reply(session, reply->kind, reply->cause, reply->why.message)) {
+    if (ok && session_accept_reply(session, kind, reply->cause, reply->why.message)) {
         check_dispatch(session, &reply->message, number >= session->spec->call_count);
         ok = judge_output(session, sending, record, error);
     }
