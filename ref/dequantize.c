@@ -4,6 +4,8 @@
 #include "ref/dequantize_mxfp4.h"
 #include "ref/rounding.h"
 
+enum { CACHE_LINE = 64, PREFETCH_ROWS = 8 };
+
 typedef uint32_t UnalignedWord __attribute__((aligned(1), may_alias));
 
 ALWAYS_INLINE float float_from_bits(uint32_t bits) {
@@ -83,6 +85,14 @@ ALWAYS_INLINE void expand_slice_body(const WeightTile *tile, TileSlice slice, do
 VECTORISED(static, expand_slice, (const WeightTile *tile, TileSlice slice, double *out, RowSummary *summaries),
            (tile, slice, out, summaries))
 
+/* A slice takes a few bytes from each of many rows, a pattern that the CPU does not foresee. */
+static void prefetch_mxfp4(const WeightTile *tile, size_t block, int columns) {
+    for (int byte = 0; byte < columns / 2; byte += CACHE_LINE)
+        __builtin_prefetch(tile->codes + block * (MX_BLOCK / 2) + byte);
+    __builtin_prefetch(tile->codes + block * (MX_BLOCK / 2) + columns / 2 - 1);
+    __builtin_prefetch(tile->scales + block);
+}
+
 void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowSummary *summaries) {
     if (tile->format != WEIGHTS_MXFP4) {
         expand_slice(tile, slice, out, summaries);
@@ -92,6 +102,8 @@ void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowS
     size_t blocks = (size_t)tile->columns / MX_BLOCK;
     for (int row = slice.row; row < slice.row + slice.rows; row++, out += slice.columns) {
         size_t block = row * blocks + slice.column / MX_BLOCK;
+        if (slice.columns < tile->columns && row + PREFETCH_ROWS < tile->rows)
+            prefetch_mxfp4(tile, block + PREFETCH_ROWS * blocks, slice.columns);
         summaries[row].square_sum +=
             expand(tile->codes + block * (MX_BLOCK / 2), tile->scales + block, slice.columns / MX_BLOCK, out);
     }

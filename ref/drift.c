@@ -37,7 +37,7 @@ static void add_allowances(const Pass *pass, const Wave *wave, void *context) {
         double *projections = out->projections + (size_t)omp_get_thread_num() * layer->intermediate, sum = 0;
         memset(projections, 0, (size_t)mid->straddle_count * sizeof *projections);
         for (int row = 0; mid->straddle_count && row < layer->hidden; row += TILE_ROWS) {
-            product_load_tile(scratch, layer, route->expert, MATRIX_DOWN, row);
+            product_load_tile(scratch, layer, route->expert, MATRIX_DOWN, row, TILE_ROWS);
             spread_project(&scratch->spread_scratch, &scratch->tile, mid,
                            out->expected + (size_t)route->row * layer->hidden + row, projections);
         }

@@ -94,15 +94,16 @@ static double glu_weight(const Layer *layer, const Route *route) {
     return layer->weight_at == WEIGHT_AT_GLU ? route->weight : 1;
 }
 
-static void first_gemm_tile(const Pass *pass, const Wave *wave, Group group, int row, ThreadScratch *scratch) {
+static void first_gemm_tile(const Pass *pass, const Wave *wave, Group group, int row, int rows,
+                            ThreadScratch *scratch) {
     const Layer *layer = pass->layer;
     size_t place = (size_t)(group.first - wave->first);
     Product product = {
         pass->x_operands + place, pass->x_values + place * layer->hidden, group.count, scratch->gate, TILE_ROWS, NULL};
-    product_load_tile(&scratch->product, layer, group.expert, MATRIX_GATE, row);
+    product_load_tile(&scratch->product, layer, group.expert, MATRIX_GATE, row, rows);
     product_compute(&scratch->product, &product);
     product.out = scratch->up;
-    product_load_tile(&scratch->product, layer, group.expert, MATRIX_UP, row);
+    product_load_tile(&scratch->product, layer, group.expert, MATRIX_UP, row, rows);
     product_compute(&scratch->product, &product);
     for (int i = 0; i < group.count; i++) {
         const Route *route = &pass->routes[group.first + i];
@@ -125,7 +126,8 @@ static void quantize_mid(const Pass *pass, const Route *route, int place) {
 }
 
 static void run_wave(const Pass *pass, const Wave *wave, bool quantizes_mid) {
-    int tiles = CEIL_DIV(pass->layer->intermediate, TILE_ROWS);
+    int height = product_tile_rows(pass->layer->intermediate, wave->group_count);
+    int tiles = CEIL_DIV(pass->layer->intermediate, height);
 #pragma omp parallel
     {
         ThreadScratch *scratch = &pass->threads[omp_get_thread_num()];
@@ -134,7 +136,7 @@ static void run_wave(const Pass *pass, const Wave *wave, bool quantizes_mid) {
             quantize_input(pass, &pass->routes[wave->first + place], place, scratch);
 #pragma omp for schedule(dynamic)
         for (int task = 0; task < wave->group_count * tiles; task++)
-            first_gemm_tile(pass, wave, wave->groups[task / tiles], task % tiles * TILE_ROWS, scratch);
+            first_gemm_tile(pass, wave, wave->groups[task / tiles], task % tiles * height, height, scratch);
         if (quantizes_mid) {
 #pragma omp for schedule(dynamic, 4) nowait
             for (int place = 0; place < wave->count; place++)

@@ -3,12 +3,13 @@
 #include "base/numeric.h"
 
 #include <cblas.h>
+#include <omp.h>
 
-/* OpenBLAS's AVX-512 kernels multiply small matrices in place, so weights can go from a slice in the first-level cache
- * straight into the product. Its other kernels pack both matrices first, which pays only for a large slice and many
- * operands; a few are then better served one at a time, along whole rows. */
-enum { UNPACKED_OPERANDS = 144, FEW_OPERANDS = 8 };
-enum { SMALL_SLICE_ROWS = 8, UNPACKED_COLUMNS = 384, PACKED_COLUMNS = 256, LONG_COLUMNS = 3072 };
+/* OpenBLAS packs both matrices first, which pays only for a large slice and many operands. Its AVX-512 kernels multiply
+ * small matrices in place, so weights can go from a slice in the first-level cache straight into the product. With its
+ * other kernels, a few operands are best served one at a time, along whole rows. */
+enum { UNPACKED_OPERANDS = 150, FEW_OPERANDS = 8 };
+enum { SMALL_SLICE_ROWS = 8, UNPACKED_COLUMNS = 384, PACKED_COLUMNS = 128, LONG_COLUMNS = 3072 };
 
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
     int columns = MAX(layer->hidden, layer->intermediate);
@@ -29,10 +30,15 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
                    ARENA_NEW(arena, double, operands)}};
 }
 
-void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, Matrix matrix, int row) {
+int product_tile_rows(int rows, int groups) {
+    enum { TASKS_PER_THREAD = 8 };
+    return groups * (rows / TILE_ROWS) >= TASKS_PER_THREAD * omp_get_max_threads() ? TILE_ROWS : TILE_ROWS / 2;
+}
+
+void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, Matrix matrix, int row, int rows) {
     WeightTile *tile = &scratch->tile;
     tile->format = layer_expert_format(layer, expert);
-    tile->rows = MIN(TILE_ROWS, layer_matrix_rows(layer, matrix) - row);
+    tile->rows = MIN(rows, layer_matrix_rows(layer, matrix) - row);
     tile->columns = layer_matrix_columns(layer, matrix);
     layer_read_weights(layer, expert, matrix, row, tile->rows, tile->codes, tile->scales);
     layer_read_bias(layer, expert, matrix, row, tile->rows, scratch->bias);
@@ -40,30 +46,24 @@ void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, 
 
 static void multiply_slice(const ProductScratch *scratch, const Product *product, TileSlice slice, bool adds,
                            double *out, size_t stride) {
-    int length = scratch->tile.columns, step = product->count;
-    if (scratch->multiplies_unpacked)
-        step = CEIL_DIV(product->count, CEIL_DIV(product->count, UNPACKED_OPERANDS));
-    else if (product->count <= FEW_OPERANDS)
-        step = 1;
-    for (int i = 0; i < product->count; i += step) {
-        const double *values = product->values + (size_t)i * length + slice.column;
-        double *results = out + i * stride + slice.row;
-        if (step == 1 && !scratch->multiplies_unpacked)
+    int length = scratch->tile.columns;
+    const double *values = product->values + slice.column;
+    if (scratch->multiplies_unpacked || product->count > FEW_OPERANDS)
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, product->count, slice.rows, slice.columns, 1, values,
+                    length, scratch->slice, slice.columns, adds, out + slice.row, (int)stride);
+    else
+        for (int i = 0; i < product->count; i++)
             cblas_dgemv(CblasRowMajor, CblasNoTrans, slice.rows, slice.columns, 1, scratch->slice, slice.columns,
-                        values, 1, adds, results, 1);
-        else
-            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, MIN(step, product->count - i), slice.rows,
-                        slice.columns, 1, values, length, scratch->slice, slice.columns, adds, results, (int)stride);
-    }
+                        values + (size_t)i * length, 1, adds, out + i * stride + slice.row, 1);
 }
 
 /* out[operand][row] = Σ values[operand][column] × weight[row][column], over `columns` from `first`. */
 static void multiply(const ProductScratch *scratch, const Product *product, int first, int columns, double *out,
                      size_t stride) {
     const WeightTile *tile = &scratch->tile;
-    bool few = product->count <= FEW_OPERANDS;
-    int height = few || scratch->multiplies_unpacked ? SMALL_SLICE_ROWS : TILE_ROWS;
-    int width = scratch->multiplies_unpacked ? UNPACKED_COLUMNS : few ? LONG_COLUMNS : PACKED_COLUMNS;
+    bool packs = product->count > (scratch->multiplies_unpacked ? UNPACKED_OPERANDS : FEW_OPERANDS);
+    int height = packs ? TILE_ROWS : SMALL_SLICE_ROWS;
+    int width = packs ? PACKED_COLUMNS : scratch->multiplies_unpacked ? UNPACKED_COLUMNS : LONG_COLUMNS;
     for (int column = first; column < first + columns; column += width)
         for (int row = 0; row < tile->rows; row += height) {
             TileSlice slice = {row, MIN(height, tile->rows - row), column, MIN(width, first + columns - column)};

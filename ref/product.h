@@ -4,7 +4,7 @@
 
 #include "ref/spread.h"
 
-enum { TILE_ROWS = 192, GROUP_OPERANDS = 256 };
+enum { TILE_ROWS = 384, GROUP_OPERANDS = 256 };
 
 /* One thread's working memory. */
 typedef struct {
@@ -21,8 +21,11 @@ typedef struct {
 /* For at most `operands` at a time. On failure arena->failed is set. */
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena);
 
-/* Reads up to TILE_ROWS rows, from `row` on, into scratch->tile and scratch->bias. */
-void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, Matrix matrix, int row);
+/* The tile height for so many groups of operands and a matrix of `rows`. Tall tiles multiply faster, but short ones
+ * share out more evenly among threads. */
+int product_tile_rows(int rows, int groups);
+/* Reads up to `rows` rows, at most TILE_ROWS, from `row` on, into scratch->tile and scratch->bias. */
+void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, Matrix matrix, int row, int rows);
 
 /* For the drift test, summed over a product's elements. */
 typedef struct {

@@ -49,14 +49,14 @@ typedef struct {
 static void second_gemm(const Pass *pass, const Wave *wave, void *context) {
     const Results *results = context;
     const Layer *layer = pass->layer;
-    int tiles = CEIL_DIV(layer->hidden, TILE_ROWS);
+    int height = product_tile_rows(layer->hidden, wave->group_count), tiles = CEIL_DIV(layer->hidden, height);
 #pragma omp parallel for schedule(dynamic)
     for (int task = 0; task < wave->group_count * tiles; task++) {
         ProductScratch *scratch = &pass->threads[omp_get_thread_num()].product;
         Group group = wave->groups[task / tiles];
-        int row = task % tiles * TILE_ROWS;
+        int row = task % tiles * height;
         size_t place = (size_t)(group.first - wave->first);
-        product_load_tile(scratch, layer, group.expert, MATRIX_DOWN, row);
+        product_load_tile(scratch, layer, group.expert, MATRIX_DOWN, row, height);
         product_compute(scratch,
                         &(Product){wave->operands + place, wave->mid.nominal + place * layer->intermediate, group.count,
                                    intervals_at(results->z, (size_t)group.first * layer->hidden + row),

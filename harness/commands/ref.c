@@ -1,3 +1,4 @@
+#include "base/numeric.h"
 #include "cases/workload.h"
 #include "harness/cli/command.h"
 #include "harness/trial/checkpoint_input.h"
@@ -10,12 +11,18 @@ typedef struct {
     Message out;
 } Job;
 
-static double *widen(const float *values, size_t count, Arena *arena) {
-    double *wide = ARENA_NEW(arena, double, count);
-#pragma omp parallel for if (count > 100000)
-    for (size_t i = 0; i < (wide ? count : 0); i++)
-        wide[i] = values[i];
-    return wide;
+/* Writes a tensor of floats as doubles, without a copy of the whole. */
+static bool write_widened(const Tensor *tensor, const ByteSink *sink, Error *error) {
+    const float *values = tensor->data;
+    double wide[8192];
+    for (size_t first = 0, total = tensor_elements(tensor); first < total; first += COUNT_OF(wide)) {
+        size_t count = MIN(COUNT_OF(wide), total - first);
+        for (size_t i = 0; i < count; i++)
+            wide[i] = values[first + i];
+        if (!sink->write(sink->context, wide, count * sizeof *wide, error))
+            return false;
+    }
+    return true;
 }
 
 /* The first `slots` of each token. Generated weights are F32, as kernels get them; a router's keep all their digits. */
@@ -44,14 +51,15 @@ static bool add_reference(Message *out, const Layer *layer, const Batch *batch, 
         !reference_evaluate(layer, batch, recipe, &envelope, error))
         return false;
     size_t tokens = (size_t)batch->tokens, hidden = (size_t)layer->hidden;
-    const double *lo = recipe->exact ? envelope.y : widen(envelope.lo, tokens * hidden, &out->arena);
-    const double *hi = recipe->exact ? envelope.y : widen(envelope.hi, tokens * hidden, &out->arena);
     if (!recipe->exact) /* so that y lies between its bounds, which are bf16 */
         envelope_round(&envelope, recipe);
     message_add(out, (Tensor){"x", DTYPE_BF16, 2, {tokens, hidden}, batch->x, NULL});
     message_add(out, (Tensor){"y", DTYPE_F64, 2, {tokens, hidden}, envelope.y, NULL});
-    message_add(out, (Tensor){"y_lo", DTYPE_F64, 2, {tokens, hidden}, lo, NULL});
-    message_add(out, (Tensor){"y_hi", DTYPE_F64, 2, {tokens, hidden}, hi, NULL});
+    const char *names[] = {"y_lo", "y_hi"};
+    const float *bounds[] = {envelope.lo, envelope.hi};
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        message_add(out, recipe->exact ? (Tensor){names[i], DTYPE_F64, 2, {tokens, hidden}, envelope.y, NULL}
+                                       : (Tensor){names[i], DTYPE_F64, 2, {tokens, hidden}, bounds[i], write_widened});
     return true;
 }
 

@@ -66,6 +66,9 @@ static const char *const CASES[] = {
     "hidden=50,intermediate=200,weights=fp8_channel,routing=repeated,limit=10,tokens=5",
     "hidden=4200,intermediate=130,weights=fp8_block,ep=2,rank=1,tokens=3",
     "hidden=77,intermediate=390,weights=bf16,tp=3,rank=2,bias=1,shared=1,tokens=20",
+    /* Enough tokens to be packed, and on one thread enough rows for tall tiles. */
+    "hidden=800,intermediate=160,weights=mxfp4,bias=1,tokens=340",
+    "hidden=160,intermediate=800,weights=mxfp4,bias=1,tokens=340",
 };
 
 START_TEST(the_tuned_reference_matches_plain_loops_at_every_simd_level) {
@@ -82,6 +85,7 @@ START_TEST(the_tuned_reference_matches_plain_loops_at_every_simd_level) {
         }
         for (SimdLevel level = SIMD_PORTABLE; level <= SIMD_AVX512; level++) {
             simd_limit(level);
+            omp_set_num_threads(1 + (int)level);
             ck_assert_double_lt(
                 largest_difference(evaluate(&generated, "exact").y, plain, batch->tokens * layer->hidden), 1e-12);
         }
