@@ -31,8 +31,11 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
 }
 
 int product_tile_rows(int rows, int groups) {
-    enum { TASKS_PER_THREAD = 8 };
-    return groups * (rows / TILE_ROWS) >= TASKS_PER_THREAD * omp_get_max_threads() ? TILE_ROWS : TILE_ROWS / 2;
+    enum { TASKS_PER_THREAD = 7, LEAST_ROWS = TILE_ROWS / 4 };
+    int height = TILE_ROWS;
+    while (height > LEAST_ROWS && groups * (rows / height) < TASKS_PER_THREAD * omp_get_max_threads())
+        height /= 2;
+    return height;
 }
 
 void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, Matrix matrix, int row, int rows) {
