@@ -21,5 +21,7 @@ contains bucket/results.csv "wrong at 3-4 tokens but right at 1-2 and 5-1024"
 expect 1 "${gate[@]}" --fault router-weight-twice:expert_tokens=17 --out seventeen
 paste <(column seventeen/results.csv case) <(column seventeen/results.csv diagnosis) >seventeen.txt
 contains seventeen.txt $'expert-tile-edges\trouter-weight-twice'
+expect 1 "${gate[@]}" --fault clamp-dropped:expert_tokens=17 --out clamp
+printed "The GLU ignores its limit"
 
 expect 0 moecheck run --device host --fuzz 3 --out fuzz
