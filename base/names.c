@@ -82,7 +82,7 @@ bool names_choose(const char *const *names, const char *what, const char *typed,
         text_printf(&advice, "expected one of: ");
     int listed = 0;
     for (; names[listed] && advice.length < LONGEST_LISTING; listed++)
-        text_printf(&advice, "%s%s", listed ? ", " : "", names[listed]);
+        text_printf(&advice, "%s%s", listed ? ", " : "", *names[listed] ? names[listed] : "(empty)");
     error_format(error, "unknown %s '%.100s'; %s%s", what, typed, text_string(&advice), names[listed] ? ", ..." : "");
     text_free(&advice);
     return false;

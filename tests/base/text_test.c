@@ -29,6 +29,8 @@ START_TEST(a_misspelt_name_gets_a_suggestion) {
     ck_assert(!names_choose(names, "key", "hidedn", &index, &error));
     ASSERT_CONTAINS(error.message, "did you mean 'hidden'?");
     ck_assert_ptr_null(names_suggest(names, "notes"));
+    ck_assert(!names_choose((const char *const[]){"", "crash", NULL}, "cause", "other", &index, &error));
+    ASSERT_CONTAINS(error.message, "one of: (empty), crash");
 }
 END_TEST
 
