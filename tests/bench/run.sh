@@ -31,21 +31,45 @@ dgemm_rate() {
     "$build/dgemm-rate"
 }
 
+# least COLUMN FILE, most COLUMN FILE
+least() {
+    cut -d' ' -f"$1" "$2" | sort -g | sed -n '1p'
+}
+
+most() {
+    cut -d' ' -f"$1" "$2" | sort -g | sed -n '$p'
+}
+
+# beside_torch TOKENS SECONDS
+beside_torch() {
+    local theirs
+    if "$python" -c 'import torch' 2>/dev/null; then
+        theirs=$("$python" "$here/torch_reference.py" "$1")
+        echo "  $1 tokens: moecheck $2 s, PyTorch $(calculate "$theirs") s: $(calculate "$theirs / $2") times as fast"
+    else
+        echo "  $1 tokens: moecheck $2 s; for PyTorch's time, set MOECHECK_PYTHON to a Python that has torch"
+    fi
+}
+
+# beside_dgemm WHICH RATE SECONDS
+beside_dgemm() {
+    local alone="1024 * 4 * 3 * 2880 * 2880 * 2e-9 / $2"
+    echo "    at dgemm's $1 rate, $2 GFLOP/s, the multiplications take $(calculate "$alone") s;" \
+        "moecheck takes $(calculate "$3 / ($alone)") times that"
+}
+
 peers() {
-    local rate ours theirs alone
-    rate=$(dgemm_rate)
-    echo "gpt-oss-20b, W4A8; dgemm runs at $rate GFLOP/s"
-    for tokens in 16 1024; do
-        ours=$(seconds 3 "$layer,tokens=$tokens")
-        alone="$tokens * 4 * 3 * 2880 * 2880 * 2e-9 / $rate"
-        echo "  $tokens tokens: moecheck $ours s, $(calculate "$ours / ($alone)") times dgemm alone ($(calculate "$alone") s)"
-        if "$python" -c 'import torch' 2>/dev/null; then
-            theirs=$("$python" "$here/torch_reference.py" "$tokens")
-            echo "    PyTorch $(calculate "$theirs") s; moecheck is $(calculate "$theirs / $ours") times as fast"
-        else
-            echo "    PyTorch not measured: set MOECHECK_PYTHON to a Python that has torch"
-        fi
-    done
+    local rounds=$scratch/rounds ours
+    echo "gpt-oss-20b, W4A8"
+    beside_torch 16 "$(seconds 3 "$layer,tokens=16")"
+    # In turns, so that both meet the same load.
+    for _ in 1 2 3; do
+        echo "$(dgemm_rate) $(seconds 1 "$layer,tokens=1024")"
+    done >"$rounds"
+    ours=$(least 3 "$rounds")
+    beside_torch 1024 "$ours"
+    beside_dgemm peak "$(most 1 "$rounds")" "$ours"
+    beside_dgemm sustained "$(most 2 "$rounds")" "$ours"
 }
 
 threads() {
@@ -53,7 +77,9 @@ threads() {
     one=$(OMP_NUM_THREADS=1 seconds 2 "$layer,tokens=1024")
     all=$(seconds 3 "$layer,tokens=1024")
     echo "1024 tokens: 1 thread $one s, $(nproc) threads $all s: $(calculate "$one / $all") times as fast"
-    echo "  dgemm alone: $(calculate "$(dgemm_rate) / $(OMP_NUM_THREADS=1 dgemm_rate)") times as fast"
+    one=$(OMP_NUM_THREADS=1 dgemm_rate)
+    all=$(dgemm_rate)
+    echo "  dgemm alone: $(calculate "${all#* } / ${one#* }") times as fast"
 }
 
 # growth WHAT SMALL LARGE
