@@ -94,21 +94,6 @@ bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, 
     return (batch->x && batch->ids && batch->weights) || FAIL(error, "out of memory for a batch of %d tokens", tokens);
 }
 
-bool batch_select(Batch *copy, const Batch *batch, const Layer *layer, const int *tokens, int count, Arena *arena,
-                  Error *error) {
-    if (!batch_allocate(copy, layer, count, arena, error))
-        return false;
-    copy->weight_error = batch->weight_error;
-    size_t hidden = (size_t)layer->hidden, top_k = (size_t)layer->top_k;
-    for (size_t to = 0; to < (size_t)count; to++) {
-        size_t from = tokens ? (size_t)tokens[to] : to;
-        memcpy(copy->x + to * hidden, batch->x + from * hidden, hidden * sizeof *copy->x);
-        memcpy(copy->ids + to * top_k, batch->ids + from * top_k, top_k * sizeof *copy->ids);
-        memcpy(copy->weights + to * top_k, batch->weights + from * top_k, top_k * sizeof *copy->weights);
-    }
-    return true;
-}
-
 bool batch_is_padding(const Batch *batch, const Layer *layer, int token) {
     const uint16_t *x = batch->x + (size_t)token * layer->hidden;
     uint16_t largest = 0;

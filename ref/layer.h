@@ -106,7 +106,4 @@ typedef struct {
 } Batch;
 
 bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, Error *error);
-/* A copy of the listed tokens, or of the first `count` if `tokens` is NULL. */
-bool batch_select(Batch *copy, const Batch *batch, const Layer *layer, const int *tokens, int count, Arena *arena,
-                  Error *error);
 bool batch_is_padding(const Batch *batch, const Layer *layer, int token);

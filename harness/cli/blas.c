@@ -4,17 +4,12 @@
 #include "base/numeric.h"
 #include "ref/simd.h"
 
-#include <cblas.h>
 #include <limits.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-const char *blas_kernel_name(void) {
-    return openblas_get_corename();
-}
 
 /* OpenBLAS and OpenMP read their settings before main, so those that the user has not made are made by starting again.
  * The marker lists them, so that they can be removed and subjects do not inherit them. */

@@ -6,5 +6,3 @@
 /* Call it first: it may start the program again. It keeps OpenMP within a container's CPU limit and its idle threads
  * asleep, makes an OpenBLAS that is older than the CPU use the CPU's widest kernel, and applies MOECHECK_SIMD. */
 bool blas_prepare(char **argv, Error *error);
-/* "SkylakeX", for instance. */
-const char *blas_kernel_name(void);
