@@ -29,7 +29,9 @@ class Projection:
 
     def apply(self, expert: int, x: torch.Tensor, slice_rows: int) -> torch.Tensor:
         parts = []
-        for codes, scales in zip(self.codes[expert].split(slice_rows), self.scales[expert].split(slice_rows), strict=True):
+        for codes, scales in zip(
+            self.codes[expert].split(slice_rows), self.scales[expert].split(slice_rows), strict=True
+        ):
             weights = PAIR_OF_BYTE.index_select(0, codes.flatten().int()).view(len(codes), -1, 32)
             weights *= SCALE_OF_BYTE[scales.int()].unsqueeze(-1)
             parts.append(x @ weights.flatten(1).T)
