@@ -59,12 +59,15 @@ beside_dgemm() {
 }
 
 peers() {
-    local rounds=$scratch/rounds ours
+    local rounds=$scratch/rounds rates ours
     echo "gpt-oss-20b, W4A8"
-    beside_torch 16 "$(seconds 3 "$layer,tokens=16")"
+    ours=$(seconds 3 "$layer,tokens=16")
+    beside_torch 16 "$ours"
     # In turns, so that both meet the same load.
     for _ in 1 2 3; do
-        echo "$(dgemm_rate) $(seconds 1 "$layer,tokens=1024")"
+        rates=$(dgemm_rate)
+        ours=$(seconds 1 "$layer,tokens=1024")
+        echo "$rates $ours"
     done >"$rounds"
     ours=$(least 3 "$rounds")
     beside_torch 1024 "$ours"
