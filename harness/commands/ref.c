@@ -25,6 +25,14 @@ static bool write_widened(const Tensor *tensor, const ByteSink *sink, Error *err
     return true;
 }
 
+/* With the exact recipe, both bounds are y itself. */
+static Tensor bound_tensor(const char *name, const float *bound, const Envelope *envelope, const Recipe *recipe) {
+    size_t tokens = (size_t)envelope->tokens, hidden = (size_t)envelope->hidden;
+    if (recipe->exact)
+        return (Tensor){name, DTYPE_F64, 2, {tokens, hidden}, envelope->y, NULL};
+    return (Tensor){name, DTYPE_F64, 2, {tokens, hidden}, bound, write_widened};
+}
+
 /* The first `slots` of each token. Generated weights are F32, as kernels get them; a router's keep all their digits. */
 static void add_routing(Message *out, const Layer *layer, const Batch *batch, size_t slots, DType weight_type) {
     size_t tokens = (size_t)batch->tokens;
@@ -55,11 +63,8 @@ static bool add_reference(Message *out, const Layer *layer, const Batch *batch, 
         envelope_round(&envelope, recipe);
     message_add(out, (Tensor){"x", DTYPE_BF16, 2, {tokens, hidden}, batch->x, NULL});
     message_add(out, (Tensor){"y", DTYPE_F64, 2, {tokens, hidden}, envelope.y, NULL});
-    const char *names[] = {"y_lo", "y_hi"};
-    const float *bounds[] = {envelope.lo, envelope.hi};
-    for (size_t i = 0; i < COUNT_OF(bounds); i++)
-        message_add(out, recipe->exact ? (Tensor){names[i], DTYPE_F64, 2, {tokens, hidden}, envelope.y, NULL}
-                                       : (Tensor){names[i], DTYPE_F64, 2, {tokens, hidden}, bounds[i], write_widened});
+    message_add(out, bound_tensor("y_lo", envelope.lo, &envelope, recipe));
+    message_add(out, bound_tensor("y_hi", envelope.hi, &envelope, recipe));
     return true;
 }
 
