@@ -26,14 +26,14 @@ typedef struct {
     double *projections; /* [thread][intermediate] */
 } Allowances;
 
-static void add_allowances(const Pass *pass, const Wave *wave, void *context) {
+static void add_allowances(const Pass *pass, Group group, const Workspace *space, void *context) {
     const Allowances *out = context;
     const Layer *layer = pass->layer;
-#pragma omp parallel for schedule(dynamic)
-    for (int place = 0; place < wave->count; place++) {
-        const Route *route = &pass->routes[wave->first + place];
-        const Operand *mid = &wave->operands[place];
-        ProductScratch *scratch = &pass->threads[omp_get_thread_num()].product;
+#pragma omp taskloop grainsize(1)
+    for (int place = 0; place < group.count; place++) {
+        const Route *route = &pass->routes[group.first + place];
+        const Operand *mid = &space->operands[place];
+        ProductScratch *scratch = &pass_scratch(pass)->product;
         double *projections = out->projections + (size_t)omp_get_thread_num() * layer->intermediate, sum = 0;
         memset(projections, 0, (size_t)mid->straddle_count * sizeof *projections);
         for (int row = 0; mid->straddle_count && row < layer->hidden; row += TILE_ROWS) {

@@ -7,8 +7,9 @@
 #include <omp.h>
 #include <stdlib.h>
 
-/* Memory for a chunk's GEMM 2 results, and for a wave's activations. */
-enum { CHUNK_BYTES = 256 << 20, WAVE_BYTES = 56 << 20 };
+/* Memory for a chunk's GEMM 2 results, and for the activations of the groups under way. */
+enum { CHUNK_BYTES = 256 << 20, SPACE_BYTES = 384 << 20 };
+enum { ROUTES_PER_TASK = 8 };
 enum { INTERVAL_BYTES = sizeof(double) + 2 * sizeof(float) };
 
 int selection_token(Selection selection, int place) {
@@ -21,6 +22,10 @@ double route_output_weight(const Layer *layer, const Route *route) {
 
 Intervals intervals_allocate(size_t count, Arena *arena) {
     return (Intervals){ARENA_NEW(arena, double, count), ARENA_NEW(arena, float, count), ARENA_NEW(arena, float, count)};
+}
+
+ThreadScratch *pass_scratch(const Pass *pass) {
+    return &pass->threads[omp_get_thread_num()];
 }
 
 static int compare_routes(const void *left, const void *right) {
@@ -50,17 +55,38 @@ static void list_routes(Pass *pass, Selection selection, int first_row, int rows
     qsort(pass->routes, (size_t)pass->route_count, sizeof *pass->routes, compare_routes);
 }
 
-/* Splits each expert's routes into equal groups. Returns how many there are. */
-static int list_groups(const Pass *pass) {
-    int count = 0, most = MIN(GROUP_OPERANDS, pass->wave_capacity);
+/* Splits each expert's routes into equal groups. Returns the size of the largest. */
+static int list_groups(Pass *pass) {
+    int largest = 1, most = MIN(GROUP_OPERANDS, pass->space_routes);
+    pass->group_count = 0;
     for (int first = 0, end = 0; first < pass->route_count; first = end) {
         while (end < pass->route_count && pass->routes[end].expert == pass->routes[first].expert)
             end++;
         int parts = CEIL_DIV(end - first, most), size = CEIL_DIV(end - first, parts);
         for (int start = first; start < end; start += size)
-            pass->groups[count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start)};
+            pass->groups[pass->group_count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start)};
+        largest = MAX(largest, size);
     }
-    return count;
+    return largest;
+}
+
+static size_t longest_row(const Layer *layer) {
+    return (size_t)MAX(layer->hidden, layer->intermediate);
+}
+
+static Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
+    size_t longest = longest_row(layer);
+    return (Workspace){ARENA_NEW(arena, Operand, routes), ARENA_NEW(arena, Straddle, routes * longest),
+                       ARENA_NEW(arena, float, CEIL_DIV(longest, FP8_BLOCK) * routes),
+                       arena_alloc(arena, routes * layer->hidden, sizeof(double)),
+                       intervals_allocate(routes * layer->intermediate, arena)};
+}
+
+static Workspace workspace_from(const Workspace *space, const Layer *layer, size_t route) {
+    size_t longest = longest_row(layer);
+    return (Workspace){space->operands + route, space->straddles + route * longest,
+                       space->scale_errors + route * CEIL_DIV(longest, FP8_BLOCK),
+                       space->x_values + route * layer->hidden, intervals_at(space->mid, route * layer->intermediate)};
 }
 
 /* The row that is quantised for GEMM 1. */
@@ -76,30 +102,25 @@ static void expert_input(const Pass *pass, int recipe, int token, double weight,
     }
 }
 
-static void quantize_input(const Pass *pass, const Route *route, int place, const ThreadScratch *scratch) {
+static void quantize_input(const Pass *pass, const Route *route, Workspace own) {
     const Layer *layer = pass->layer;
     const Recipe *recipe = &pass->recipes[route->recipe];
-    size_t offset = (size_t)place * layer->hidden;
-    Intervals row = {pass->x_values + offset, scratch->x_lo, scratch->x_hi};
+    Intervals row = {own.x_values, pass_scratch(pass)->x_lo, pass_scratch(pass)->x_hi};
     expert_input(pass, route->recipe, route->token, route->weight, row);
-    pass->x_operands[place] = (Operand){.recipe = recipe,
-                                        .bias_factor = 1,
-                                        .straddles = pass->x_straddles + offset,
-                                        .scale_errors = pass->scale_errors + (size_t)place * pass->scales_per_route};
+    *own.operands =
+        (Operand){.recipe = recipe, .bias_factor = 1, .straddles = own.straddles, .scale_errors = own.scale_errors};
     Quantizer quantizer = {layer->activations, recipe->x_rule, layer->x_scale, pass->x_amax[route->recipe]};
-    operand_quantize(&pass->x_operands[place], row, layer->hidden, &quantizer);
+    operand_quantize(own.operands, row, layer->hidden, &quantizer);
 }
 
 static double glu_weight(const Layer *layer, const Route *route) {
     return layer->weight_at == WEIGHT_AT_GLU ? route->weight : 1;
 }
 
-static void first_gemm_tile(const Pass *pass, const Wave *wave, Group group, int row, int rows,
-                            ThreadScratch *scratch) {
+static void first_gemm_tile(const Pass *pass, Group group, const Workspace *space, int row, int rows) {
     const Layer *layer = pass->layer;
-    size_t place = (size_t)(group.first - wave->first);
-    Product product = {
-        pass->x_operands + place, pass->x_values + place * layer->hidden, group.count, scratch->gate, TILE_ROWS, NULL};
+    ThreadScratch *scratch = pass_scratch(pass);
+    Product product = {space->operands, space->x_values, group.count, scratch->gate, TILE_ROWS, NULL};
     product_load_tile(&scratch->product, layer, group.expert, MATRIX_GATE, row, rows);
     product_compute(&scratch->product, &product);
     product.out = scratch->up;
@@ -109,65 +130,66 @@ static void first_gemm_tile(const Pass *pass, const Wave *wave, Group group, int
         const Route *route = &pass->routes[group.first + i];
         glu_apply(layer, &pass->recipes[route->recipe], glu_weight(layer, route),
                   intervals_at(scratch->gate, i * TILE_ROWS), intervals_at(scratch->up, i * TILE_ROWS),
-                  scratch->product.tile.rows, intervals_at(wave->mid, (place + i) * layer->intermediate + row));
+                  scratch->product.tile.rows, intervals_at(space->mid, (size_t)i * layer->intermediate + row));
     }
 }
 
-static void quantize_mid(const Pass *pass, const Route *route, int place) {
+static void quantize_mid(const Pass *pass, const Route *route, Workspace own) {
     const Layer *layer = pass->layer;
     const Recipe *recipe = &pass->recipes[route->recipe];
-    size_t offset = (size_t)place * layer->intermediate;
-    pass->mid_operands[place] = (Operand){.recipe = recipe,
-                                          .bias_factor = glu_weight(layer, route),
-                                          .straddles = pass->mid_straddles + offset,
-                                          .scale_errors = pass->scale_errors + (size_t)place * pass->scales_per_route};
+    own.operands->bias_factor = glu_weight(layer, route);
     Quantizer quantizer = {layer->activations, recipe->mid_rule, layer->mid_scale, pass->mid_amax[route->recipe]};
-    operand_quantize(&pass->mid_operands[place], intervals_at(pass->mid, offset), layer->intermediate, &quantizer);
+    operand_quantize(own.operands, own.mid, layer->intermediate, &quantizer);
 }
 
-static void run_wave(const Pass *pass, const Wave *wave, bool quantizes_mid) {
-    int height = product_tile_rows(pass->layer->intermediate, wave->group_count);
-    int tiles = CEIL_DIV(pass->layer->intermediate, height);
+static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
+    const Layer *layer = pass->layer;
+    int height = product_tile_rows(layer->intermediate, pass->group_count);
+#pragma omp taskloop grainsize(ROUTES_PER_TASK)
+    for (int i = 0; i < group.count; i++)
+        quantize_input(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
+#pragma omp taskloop grainsize(1)
+    for (int row = 0; row < layer->intermediate; row += height)
+        first_gemm_tile(pass, group, space, row, height);
+    if (!quantizes_mid)
+        return;
+#pragma omp taskloop grainsize(ROUTES_PER_TASK)
+    for (int i = 0; i < group.count; i++)
+        quantize_mid(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
+}
+
+/* A thread takes one group at a time through every step, so it waits for no other and finds its data in its own cache.
+ * Once it has no group, or no room for one, it helps with the others' tasks. */
+static void run_routes(Pass *pass, bool quantizes_mid, GroupVisitor *visit, void *context) {
+    int largest = list_groups(pass), taken = 0;
 #pragma omp parallel
-    {
-        ThreadScratch *scratch = &pass->threads[omp_get_thread_num()];
-#pragma omp for schedule(dynamic, 4)
-        for (int place = 0; place < wave->count; place++)
-            quantize_input(pass, &pass->routes[wave->first + place], place, scratch);
-#pragma omp for schedule(dynamic)
-        for (int task = 0; task < wave->group_count * tiles; task++)
-            first_gemm_tile(pass, wave, wave->groups[task / tiles], task % tiles * height, height, scratch);
-        if (quantizes_mid) {
-#pragma omp for schedule(dynamic, 4) nowait
-            for (int place = 0; place < wave->count; place++)
-                quantize_mid(pass, &pass->routes[wave->first + place], place);
+    if ((omp_get_thread_num() + 1) * largest <= pass->space_routes) {
+        Workspace space = workspace_from(&pass->space, pass->layer, (size_t)omp_get_thread_num() * largest);
+        for (;;) {
+            int next = 0;
+#pragma omp atomic capture
+            next = taken++;
+            if (next >= pass->group_count)
+                break;
+            run_group(pass, pass->groups[next], &space, quantizes_mid);
+            visit(pass, pass->groups[next], &space, context);
         }
     }
 }
 
-static void run_routes(Pass *pass, bool quantizes_mid, WaveVisitor *visit, void *context) {
-    for (int next = 0, groups = list_groups(pass); next < groups;) {
-        Wave wave = {pass->groups + next, 0, pass->groups[next].first, 0, pass->mid_operands, pass->mid};
-        for (; next < groups && wave.count + pass->groups[next].count <= pass->wave_capacity; next++) {
-            wave.group_count++;
-            wave.count += pass->groups[next].count;
-        }
-        run_wave(pass, &wave, quantizes_mid);
-        visit(pass, &wave, context);
-    }
-}
-
-void pass_run(Pass *pass, int first_row, int rows, WaveVisitor *visit, void *context) {
+void pass_run(Pass *pass, int first_row, int rows, GroupVisitor *visit, void *context) {
     list_routes(pass, pass->selection, first_row, rows);
     run_routes(pass, true, visit, context);
 }
 
-static void measure_mid(const Pass *pass, const Wave *wave, void *context) {
+static void measure_mid(const Pass *pass, Group group, const Workspace *space, void *context) {
     (void)context;
     int length = pass->layer->intermediate;
-    for (int place = 0; place < wave->count; place++) {
-        Amax *amax = &pass->mid_amax[pass->routes[wave->first + place].recipe];
-        *amax = amax_merge(*amax, amax_of(intervals_at(wave->mid, (size_t)place * length), length));
+    for (int i = 0; i < group.count; i++) {
+        Amax own = amax_of(intervals_at(space->mid, (size_t)i * length), length);
+        Amax *whole = &pass->mid_amax[pass->routes[group.first + i].recipe];
+#pragma omp critical(mid_amax)
+        *whole = amax_merge(*whole, own);
     }
 }
 
@@ -176,7 +198,7 @@ static void measure_mid(const Pass *pass, const Wave *wave, void *context) {
 static void measure_tensors(Pass *pass) {
     const Layer *layer = pass->layer;
     const Batch *batch = pass->selection.batch;
-    Intervals row = {pass->x_values, pass->threads->x_lo, pass->threads->x_hi};
+    Intervals row = {pass->space.x_values, pass->threads->x_lo, pass->threads->x_hi};
     bool per_route = layer->weight_at == WEIGHT_AT_INPUT;
     for (int recipe = 0; recipe < pass->recipe_count; recipe++)
         for (int token = 0; token < batch->tokens; token++)
@@ -200,21 +222,14 @@ static void allocate_buffers(Pass *pass, int rows) {
     int most_rows = (int)MAX(1, CHUNK_BYTES / (hidden * INTERVAL_BYTES * layer->top_k));
     pass->chunk_rows = CEIL_DIV(rows, CEIL_DIV(rows, most_rows));
     size_t routes = (size_t)pass->chunk_rows * layer->top_k;
-    size_t route_bytes = hidden * sizeof(double) + intermediate * (INTERVAL_BYTES + sizeof(Straddle));
-    size_t wave = MIN(routes, MAX(1, WAVE_BYTES / route_bytes));
-    pass->wave_capacity = (int)wave;
+    size_t route_bytes =
+        hidden * sizeof(double) + intermediate * INTERVAL_BYTES + longest_row(layer) * sizeof(Straddle);
+    int threads = omp_get_max_threads(), most_routes = (int)MAX(1, SPACE_BYTES / route_bytes);
+    int operands = MIN(GROUP_OPERANDS, MIN((int)routes, most_routes));
+    pass->space_routes = MIN(MIN(threads * operands, 2 * (int)routes), most_routes);
+    pass->space = workspace_allocate(layer, (size_t)pass->space_routes, arena);
     pass->routes = ARENA_NEW(arena, Route, routes);
     pass->groups = ARENA_NEW(arena, Group, routes);
-    pass->x_operands = ARENA_NEW(arena, Operand, wave);
-    pass->mid_operands = ARENA_NEW(arena, Operand, wave);
-    pass->x_straddles = ARENA_NEW(arena, Straddle, wave * hidden);
-    pass->mid_straddles = ARENA_NEW(arena, Straddle, wave * intermediate);
-    pass->scales_per_route = CEIL_DIV(MAX(layer->hidden, layer->intermediate), FP8_BLOCK);
-    pass->scale_errors = ARENA_NEW(arena, float, wave * pass->scales_per_route);
-    pass->x_values = ARENA_NEW(arena, double, wave *hidden);
-    pass->mid = intervals_allocate(wave * intermediate, arena);
-
-    int threads = omp_get_max_threads(), operands = MIN(GROUP_OPERANDS, pass->wave_capacity);
     pass->threads = ARENA_NEW(arena, ThreadScratch, threads);
     for (int thread = 0; pass->threads && thread < threads; thread++)
         pass->threads[thread] =

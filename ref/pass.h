@@ -1,5 +1,5 @@
 /* One pass of tokens through the experts, up to Q(m). Routes are sorted by expert, so that each tile of weights is
- * expanded once for all its tokens, and are taken in waves, so that memory does not grow with the batch. */
+ * expanded once for all its tokens, and are taken in groups, so that memory does not grow with the batch. */
 #pragma once
 
 #include "ref/product.h"
@@ -19,13 +19,14 @@ typedef struct {
     int expert, first, count;
 } Group;
 
-/* Consecutive groups. `operands` and `mid` hold their Q(m), beginning with route `first`. */
+/* Where routes are taken up to Q(m). Each array has a row for every route. */
 typedef struct {
-    const Group *groups;
-    int group_count, first, count;
-    Operand *operands;
+    Operand *operands; /* Q(x), and then Q(m) */
+    Straddle *straddles;
+    float *scale_errors;
+    double *x_values;
     Intervals mid;
-} Wave;
+} Workspace;
 
 typedef struct {
     ProductScratch product;
@@ -34,8 +35,8 @@ typedef struct {
 } ThreadScratch;
 
 typedef struct Pass Pass;
-/* Called from one thread; it may start a parallel region. */
-typedef void WaveVisitor(const Pass *pass, const Wave *wave, void *context);
+/* Called for several groups at once, within a parallel region. Idle threads take up the tasks that it makes. */
+typedef void GroupVisitor(const Pass *pass, Group group, const Workspace *space, void *context);
 
 struct Pass {
     const Layer *layer;
@@ -49,21 +50,19 @@ struct Pass {
 
     Amax *x_amax, *mid_amax; /* for each recipe, with per-tensor scales */
     Group *groups;
-    int wave_capacity;
-    Operand *x_operands, *mid_operands;
-    Straddle *x_straddles, *mid_straddles;
-    float *scale_errors; /* [wave_capacity][scales_per_route], for x and then for m */
-    int scales_per_route;
-    double *x_values;
-    Intervals mid;
+    int group_count;
+    Workspace space; /* shared out among the groups under way */
+    int space_routes;
     Arena arena;
 };
 
 bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
                Error *error);
 void pass_close(Pass *pass);
-/* Takes result rows from `first_row` on through GEMM 1 and the GLU, and shows each wave to `visit`. */
-void pass_run(Pass *pass, int first_row, int rows, WaveVisitor *visit, void *context);
+/* Takes result rows from `first_row` on through GEMM 1 and the GLU, and shows each group to `visit`. */
+void pass_run(Pass *pass, int first_row, int rows, GroupVisitor *visit, void *context);
+/* The calling thread's. */
+ThreadScratch *pass_scratch(const Pass *pass);
 
 /* What multiplies GEMM 2's result. */
 double route_output_weight(const Layer *layer, const Route *route);

@@ -46,21 +46,17 @@ typedef struct {
     Term *terms;        /* [thread][top_k] */
 } Results;
 
-static void second_gemm(const Pass *pass, const Wave *wave, void *context) {
+static void second_gemm(const Pass *pass, Group group, const Workspace *space, void *context) {
     const Results *results = context;
     const Layer *layer = pass->layer;
-    int height = product_tile_rows(layer->hidden, wave->group_count), tiles = CEIL_DIV(layer->hidden, height);
-#pragma omp parallel for schedule(dynamic)
-    for (int task = 0; task < wave->group_count * tiles; task++) {
-        ProductScratch *scratch = &pass->threads[omp_get_thread_num()].product;
-        Group group = wave->groups[task / tiles];
-        int row = task % tiles * height;
-        size_t place = (size_t)(group.first - wave->first);
+    int height = product_tile_rows(layer->hidden, pass->group_count);
+#pragma omp taskloop grainsize(1)
+    for (int row = 0; row < layer->hidden; row += height) {
+        ProductScratch *scratch = &pass_scratch(pass)->product;
         product_load_tile(scratch, layer, group.expert, MATRIX_DOWN, row, height);
-        product_compute(scratch,
-                        &(Product){wave->operands + place, wave->mid.nominal + place * layer->intermediate, group.count,
-                                   intervals_at(results->z, (size_t)group.first * layer->hidden + row),
-                                   (size_t)layer->hidden, results->variances + group.first});
+        product_compute(scratch, &(Product){space->operands, space->mid.nominal, group.count,
+                                            intervals_at(results->z, (size_t)group.first * layer->hidden + row),
+                                            (size_t)layer->hidden, results->variances + group.first});
     }
 }
 
