@@ -86,6 +86,7 @@ ALWAYS_INLINE void quantize_dynamic(Operand *operand, Intervals row, int count, 
         return;
     }
     quantize_scaled(row, count, grid, scale, scale, true);
+    operand->scale = operand->scale_count ? 1 : (float)scale.nominal;
     double error = greater(scale.hi - scale.nominal, scale.nominal - scale.lo) / scale.nominal;
     operand->scale_errors[operand->scale_count++] = (float)error;
     operand->largest_scale_error = greater(operand->largest_scale_error, error);
@@ -106,6 +107,7 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
         grid.max = lesser(grid.max, recipe->fp8_max);
     if (format == ACTIVATIONS_FP8_STATIC) {
         quantize_static(row, count, grid, quantizer->static_scale);
+        operand->scale = (float)quantizer->static_scale;
     } else if (format != ACTIVATIONS_BF16) {
         int block = format == ACTIVATIONS_FP8_BLOCK ? FP8_BLOCK : count;
         for (int start = 0; start < count; start += block) {
@@ -115,8 +117,10 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
             quantize_dynamic(operand, part, length, grid, amax);
         }
     }
-    if (format == ACTIVATIONS_BF16 || recipe->dequant == PRECISION_BF16)
+    if (format == ACTIVATIONS_BF16 || recipe->dequant == PRECISION_BF16) {
         round_row_bf16(row, count);
+        operand->scale = 1;
+    }
 }
 
 ALWAYS_INLINE void list_straddles(Operand *operand, Intervals row, int count) {
@@ -137,6 +141,7 @@ ALWAYS_INLINE void list_straddles(Operand *operand, Intervals row, int count) {
 ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
     operand->straddle_count = operand->scale_count = 0;
     operand->largest_scale_error = operand->reach_factor = 0;
+    operand->scale = 1;
     if (!operand->recipe->exact)
         quantize_row(operand, row, count, quantizer);
     double square_sum = 0, max = 0, grain = INFINITY, widest = 0;

@@ -5,6 +5,7 @@
 #include "ref/layer.h"
 #include "ref/recipe.h"
 #include "ref/rounding.h"
+#include "ref/split.h"
 
 /* The channel's value lies within nominal + (shift ± radius) × Operand.unit. */
 typedef struct {
@@ -26,6 +27,8 @@ typedef struct {
     double largest_scale_error;
     double norm, max;
     double grain; /* a power of two that divides every value that the row can take, or 0 */
+    float scale;  /* the one that all its codes were multiplied by, or 1 */
+    Split split;
 } Operand;
 
 /* The largest magnitude in a row, which is itself an interval. */

@@ -76,17 +76,22 @@ static size_t longest_row(const Layer *layer) {
 
 static Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
     size_t longest = longest_row(layer);
-    return (Workspace){ARENA_NEW(arena, Operand, routes), ARENA_NEW(arena, Straddle, routes * longest),
+    return (Workspace){ARENA_NEW(arena, Operand, routes),
+                       ARENA_NEW(arena, Straddle, routes * longest),
                        ARENA_NEW(arena, float, CEIL_DIV(longest, FP8_BLOCK) * routes),
+                       split_allocate(routes, (int)longest, arena),
                        arena_alloc(arena, routes * layer->hidden, sizeof(double)),
                        intervals_allocate(routes * layer->intermediate, arena)};
 }
 
 static Workspace workspace_from(const Workspace *space, const Layer *layer, size_t route) {
     size_t longest = longest_row(layer);
-    return (Workspace){space->operands + route, space->straddles + route * longest,
+    return (Workspace){space->operands + route,
+                       space->straddles + route * longest,
                        space->scale_errors + route * CEIL_DIV(longest, FP8_BLOCK),
-                       space->x_values + route * layer->hidden, intervals_at(space->mid, route * layer->intermediate)};
+                       split_at(space->splits, route, (int)longest),
+                       space->x_values + route * layer->hidden,
+                       intervals_at(space->mid, route * layer->intermediate)};
 }
 
 /* The row that is quantised for GEMM 1. */
@@ -142,20 +147,32 @@ static void quantize_mid(const Pass *pass, const Route *route, Workspace own) {
     operand_quantize(own.operands, own.mid, layer->intermediate, &quantizer);
 }
 
+static void split_operand(const Workspace *space, int place, const double *values, int columns, bool pays) {
+    Operand *operand = &space->operands[place];
+    operand->split = split_at(space->splits, (size_t)place, columns);
+    if (pays)
+        split_row(&operand->split, values + (size_t)place * columns, columns, operand->scale, operand->max);
+}
+
 static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
     const Layer *layer = pass->layer;
     int height = product_tile_rows(layer->intermediate, pass->group_count);
+    bool splits = split_pays(layer_expert_format(layer, group.expert), group.count);
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
-    for (int i = 0; i < group.count; i++)
+    for (int i = 0; i < group.count; i++) {
         quantize_input(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
+        split_operand(space, i, space->x_values, layer->hidden, splits);
+    }
 #pragma omp taskloop grainsize(1)
     for (int row = 0; row < layer->intermediate; row += height)
         first_gemm_tile(pass, group, space, row, height);
     if (!quantizes_mid)
         return;
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
-    for (int i = 0; i < group.count; i++)
+    for (int i = 0; i < group.count; i++) {
         quantize_mid(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
+        split_operand(space, i, space->mid.nominal, layer->intermediate, splits);
+    }
 }
 
 /* A thread takes one group at a time through every step, so it waits for no other and finds its data in its own cache.

@@ -24,6 +24,7 @@ typedef struct {
     Operand *operands; /* Q(x), and then Q(m) */
     Straddle *straddles;
     float *scale_errors;
+    Split splits;
     double *x_values;
     Intervals mid;
 } Workspace;

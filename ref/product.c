@@ -25,6 +25,7 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
         .unpromoted = ARENA_NEW(arena, double, results),
         .scale_radius = ARENA_NEW(arena, double, results),
         .block_squares = ARENA_NEW(arena, double, results),
+        .split_scratch = split_scratch(TILE_ROWS, operands, arena),
         .spread_scratch = spread_scratch(columns, arena),
         .spread = {ARENA_NEW(arena, double, results), ARENA_NEW(arena, double, results), TILE_ROWS,
                    ARENA_NEW(arena, double, operands)}};
@@ -201,7 +202,8 @@ void product_compute(const ProductScratch *scratch, const Product *product) {
     int block = block_length(product);
     if (block)
         multiply_in_blocks(scratch, product, block);
-    else
+    else if (!split_multiply(&scratch->split_scratch, tile, scratch->summaries, product->operands, product->count,
+                             product->out.nominal, product->stride))
         multiply(scratch, product, 0, tile->columns, product->out.nominal, product->stride);
 
     bool has_spread = spread_compute(&scratch->spread_scratch, tile, scratch->summaries, product->operands,

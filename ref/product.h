@@ -2,6 +2,7 @@
  * accumulation in any order stays within. */
 #pragma once
 
+#include "ref/split_product.h"
 #include "ref/spread.h"
 
 enum { TILE_ROWS = 384, GROUP_OPERANDS = 256 };
@@ -14,6 +15,7 @@ typedef struct {
     double *slice;
     /* Each [operands][TILE_ROWS]: see multiply_in_blocks. */
     double *block_sums, *unpromoted, *block_squares, *scale_radius;
+    SplitScratch split_scratch;
     SpreadScratch spread_scratch;
     Spread spread;
     bool multiplies_unpacked;
