@@ -6,10 +6,28 @@
 
 #include <limits.h>
 #include <omp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* With OMP_PROC_BIND or OMP_PLACES, OpenMP has bound this thread to one place before main. A restart and every subject
+ * would inherit that. */
+static void unbind_main_thread(void) {
+    cpu_set_t all;
+    CPU_ZERO(&all);
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        int cpus[CPU_SETSIZE], count = omp_get_place_num_procs(place);
+        if (count > CPU_SETSIZE)
+            return;
+        omp_get_place_proc_ids(place, cpus);
+        for (int i = 0; i < count; i++)
+            CPU_SET(cpus[i], &all);
+    }
+    if (CPU_COUNT(&all))
+        sched_setaffinity(0, sizeof all, &all);
+}
 
 /* OpenBLAS and OpenMP read their settings before main, so those that the user has not made are made by starting again.
  * The marker lists them, so that they can be removed and subjects do not inherit them. */
@@ -69,6 +87,7 @@ bool blas_prepare(char **argv, Error *error) {
     if (simd && *simd && !names_choose(SIMD_LEVEL_NAMES, "level", simd, &level, error))
         return FAIL_WITHIN(error, "MOECHECK_SIMD");
     simd_limit((SimdLevel)level);
+    unbind_main_thread();
     restart_with_settings(argv);
 
     enum { MOST_THREADS = 48 }; /* each has megabytes of scratch, and OpenBLAS a limit on callers */

@@ -43,3 +43,10 @@ expect 0 moecheck run --subject "$mock" --wrap 'env MOCK_NAME=wrapped' --case "$
 same "$(values wrapped kernel)" wrapped
 expect 0 moecheck run --kernel w4a16 --device host --wrap 'touch used; exec' --case "$small"
 test -e used
+
+# Binding the reference's threads does not confine moecheck, or its subject, to one CPU.
+for binding in OMP_PROC_BIND=true OMP_PLACES=threads; do
+    expect 0 env "$binding" moecheck run --subject "grep Cpus_allowed_list /proc/self/status >cpus; exec $mock" \
+        --case "$small" --out "bound-$binding"
+    same "$(cat cpus)" "$(grep Cpus_allowed_list /proc/self/status)"
+done
