@@ -10,7 +10,6 @@
 /* Memory for a chunk's GEMM 2 results, and for the activations of the groups under way. */
 enum { CHUNK_BYTES = 256 << 20, SPACE_BYTES = 384 << 20 };
 enum { ROUTES_PER_TASK = 8 };
-enum { INTERVAL_BYTES = sizeof(double) + 2 * sizeof(float) };
 
 int selection_token(Selection selection, int place) {
     return selection.tokens ? selection.tokens[place] : place;
@@ -18,10 +17,6 @@ int selection_token(Selection selection, int place) {
 
 double route_output_weight(const Layer *layer, const Route *route) {
     return layer->weight_at == WEIGHT_AT_OUTPUT ? route->weight : 1;
-}
-
-Intervals intervals_allocate(size_t count, Arena *arena) {
-    return (Intervals){ARENA_NEW(arena, double, count), ARENA_NEW(arena, float, count), ARENA_NEW(arena, float, count)};
 }
 
 ThreadScratch *pass_scratch(const Pass *pass) {
@@ -64,34 +59,12 @@ static int list_groups(Pass *pass) {
             end++;
         int parts = CEIL_DIV(end - first, most), size = CEIL_DIV(end - first, parts);
         for (int start = first; start < end; start += size)
-            pass->groups[pass->group_count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start)};
+            pass->groups[pass->group_count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start), 0};
         largest = MAX(largest, size);
     }
+    for (int i = 0; i < pass->group_count; i++)
+        pass->groups[i].left = pass->group_count - i;
     return largest;
-}
-
-static size_t longest_row(const Layer *layer) {
-    return (size_t)MAX(layer->hidden, layer->intermediate);
-}
-
-static Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
-    size_t longest = longest_row(layer);
-    return (Workspace){ARENA_NEW(arena, Operand, routes),
-                       ARENA_NEW(arena, Straddle, routes * longest),
-                       ARENA_NEW(arena, float, CEIL_DIV(longest, FP8_BLOCK) * routes),
-                       split_allocate(routes, (int)longest, arena),
-                       arena_alloc(arena, routes * layer->hidden, sizeof(double)),
-                       intervals_allocate(routes * layer->intermediate, arena)};
-}
-
-static Workspace workspace_from(const Workspace *space, const Layer *layer, size_t route) {
-    size_t longest = longest_row(layer);
-    return (Workspace){space->operands + route,
-                       space->straddles + route * longest,
-                       space->scale_errors + route * CEIL_DIV(longest, FP8_BLOCK),
-                       split_at(space->splits, route, (int)longest),
-                       space->x_values + route * layer->hidden,
-                       intervals_at(space->mid, route * layer->intermediate)};
 }
 
 /* The row that is quantised for GEMM 1. */
@@ -156,7 +129,7 @@ static void split_operand(const Workspace *space, int place, const double *value
 
 static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
     const Layer *layer = pass->layer;
-    int height = product_tile_rows(layer->intermediate, pass->group_count);
+    int height = product_tile_rows(layer->intermediate, group.left);
     bool splits = split_pays(layer_expert_format(layer, group.expert), group.count);
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
     for (int i = 0; i < group.count; i++) {
@@ -235,14 +208,13 @@ static void measure_tensors(Pass *pass) {
 static void allocate_buffers(Pass *pass, int rows) {
     const Layer *layer = pass->layer;
     Arena *arena = &pass->arena;
-    size_t hidden = (size_t)layer->hidden, intermediate = (size_t)layer->intermediate;
+    size_t hidden = (size_t)layer->hidden;
     int most_rows = (int)MAX(1, CHUNK_BYTES / (hidden * INTERVAL_BYTES * layer->top_k));
     pass->chunk_rows = CEIL_DIV(rows, CEIL_DIV(rows, most_rows));
     size_t routes = (size_t)pass->chunk_rows * layer->top_k;
-    size_t route_bytes =
-        hidden * sizeof(double) + intermediate * INTERVAL_BYTES + longest_row(layer) * sizeof(Straddle);
-    int threads = omp_get_max_threads(), most_routes = (int)MAX(1, SPACE_BYTES / route_bytes);
+    int threads = omp_get_max_threads(), most_routes = (int)MAX(1, SPACE_BYTES / workspace_route_bytes(layer));
     int operands = MIN(GROUP_OPERANDS, MIN((int)routes, most_routes));
+    /* Every group gets the room of the largest, so a few experts can use more than there are routes. */
     pass->space_routes = MIN(MIN(threads * operands, 2 * (int)routes), most_routes);
     pass->space = workspace_allocate(layer, (size_t)pass->space_routes, arena);
     pass->routes = ARENA_NEW(arena, Route, routes);

@@ -4,6 +4,7 @@
 
 #include "ref/product.h"
 #include "ref/reference.h"
+#include "ref/workspace.h"
 
 /* One token, under one recipe, at one of its experts. */
 typedef struct {
@@ -17,17 +18,8 @@ typedef struct {
 /* Consecutive routes of one expert. */
 typedef struct {
     int expert, first, count;
+    int left; /* groups from this one to the last */
 } Group;
-
-/* Where routes are taken up to Q(m). Each array has a row for every route. */
-typedef struct {
-    Operand *operands; /* Q(x), and then Q(m) */
-    Straddle *straddles;
-    float *scale_errors;
-    Split splits;
-    double *x_values;
-    Intervals mid;
-} Workspace;
 
 typedef struct {
     ProductScratch product;
@@ -67,4 +59,3 @@ ThreadScratch *pass_scratch(const Pass *pass);
 
 /* What multiplies GEMM 2's result. */
 double route_output_weight(const Layer *layer, const Route *route);
-Intervals intervals_allocate(size_t count, Arena *arena);

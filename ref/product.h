@@ -23,8 +23,8 @@ typedef struct {
 /* For at most `operands` at a time. On failure arena->failed is set. */
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena);
 
-/* The tile height for so many groups of operands and a matrix of `rows`. Tall tiles multiply faster, but short ones
- * share out more evenly among threads. */
+/* The tile height for a matrix of `rows`, when so many groups of operands are left. Tall tiles multiply faster, but
+ * short ones let the threads finish together. */
 int product_tile_rows(int rows, int groups);
 /* Reads up to `rows` rows, at most TILE_ROWS, from `row` on, into scratch->tile and scratch->bias. */
 void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, Matrix matrix, int row, int rows);

@@ -49,7 +49,7 @@ typedef struct {
 static void second_gemm(const Pass *pass, Group group, const Workspace *space, void *context) {
     const Results *results = context;
     const Layer *layer = pass->layer;
-    int height = product_tile_rows(layer->hidden, pass->group_count);
+    int height = product_tile_rows(layer->hidden, group.left);
 #pragma omp taskloop grainsize(1)
     for (int row = 0; row < layer->hidden; row += height) {
         ProductScratch *scratch = &pass_scratch(pass)->product;

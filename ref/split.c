@@ -1,6 +1,7 @@
 #include "ref/split.h"
 
 #include "base/numeric.h"
+#include "ref/dense_array.h"
 #include "ref/rounding.h"
 
 /* The least g for a slice, over its Σ|value|. The margin covers the rounding of that sum, and of the values to g. */
@@ -21,7 +22,7 @@ static size_t start_count(int columns) {
 }
 
 Split split_allocate(size_t rows, int columns, Arena *arena) {
-    return (Split){.coarse = arena_alloc(arena, rows * columns, sizeof(float)),
+    return (Split){.coarse = dense_array(arena, rows * columns, sizeof(float)),
                    .remainders = arena_alloc(arena, rows * remainder_room(columns), sizeof(Remainder)),
                    .starts = arena_alloc(arena, rows * start_count(columns), sizeof(int))};
 }

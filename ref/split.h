@@ -8,7 +8,8 @@
 
 #include "base/arena.h"
 
-enum { SPLIT_COLUMNS = 192 }; /* in a slice */
+enum { SPLIT_COLUMNS = 192 };       /* in a slice */
+enum { SPLIT_BYTES_PER_VALUE = 6 }; /* roughly, with the remainders */
 
 /* What a row of weights must keep to: its largest magnitude over h, and a range in which nothing underflows. */
 #define SPLIT_WEIGHT_SPAN 48.0

@@ -113,6 +113,27 @@ START_TEST(envelopes_do_not_depend_on_threads_or_simd_level) {
 }
 END_TEST
 
+/* With one expert, most threads only help; with many, each has its own. */
+START_TEST(envelopes_do_not_depend_on_how_threads_share_the_experts) {
+    static const char *const cases[] = {"experts=1,top_k=1,tokens=40,activations=fp8_static",
+                                        "experts=24,top_k=3,tokens=300,activations=fp8_tensor,routing=skewed",
+                                        "experts=24,top_k=3,tokens=300,activations=fp8_block,routing=repeated"};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        GeneratedCase generated;
+        generated_case_open(&generated, "hidden=448,intermediate=416,weights=mxfp4,%s", cases[i]);
+        int count = generated.batch.tokens * generated.layer.hidden;
+        omp_set_num_threads(1);
+        Envelope alone = evaluate(&generated, "");
+        omp_set_num_threads(13);
+        Envelope shared = evaluate(&generated, "");
+        ck_assert_double_lt(largest_difference(alone.y, shared.y, count), 1e-12);
+        ck_assert_mem_eq(alone.lo, shared.lo, count * sizeof(float));
+        ck_assert_mem_eq(alone.hi, shared.hi, count * sizeof(float));
+        generated_case_close(&generated);
+    }
+}
+END_TEST
+
 START_TEST(the_ranks_add_up_to_the_whole_layer) {
     static const char layer[] = "hidden=64,intermediate=352,experts=5,top_k=3,tokens=6,bias=1";
     GeneratedCase whole, part;
@@ -146,4 +167,5 @@ START_TEST(a_selection_keeps_the_batchs_per_tensor_scale) {
 END_TEST
 
 TEST_MAIN(the_tuned_reference_matches_plain_loops_at_every_simd_level, envelopes_do_not_depend_on_threads_or_simd_level,
-          the_ranks_add_up_to_the_whole_layer, a_selection_keeps_the_batchs_per_tensor_scale)
+          envelopes_do_not_depend_on_how_threads_share_the_experts, the_ranks_add_up_to_the_whole_layer,
+          a_selection_keeps_the_batchs_per_tensor_scale)
