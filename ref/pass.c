@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* Memory for a chunk's GEMM 2 results, and for the activations of the groups under way. */
-enum { CHUNK_BYTES = 256 << 20, SPACE_BYTES = 384 << 20 };
+enum { CHUNK_BYTES = 256 << 20, SPACE_BYTES = 320 << 20 };
 enum { ROUTES_PER_TASK = 8 };
 
 int selection_token(Selection selection, int place) {
