@@ -9,11 +9,12 @@ scratch=$(mktemp -d -p /dev/shm)
 trap 'rm -rf "$scratch"' EXIT
 layer=model=gpt-oss-20b,activations=fp8_static
 
-# measure TIMES SPEC: the least seconds, and the peak MiB, of `moecheck ref`.
+# measure TIMES SPEC [OUT]: the least seconds, and the peak MiB, of `moecheck ref`. Deleting its file is not timed.
 measure() {
-    python3 - "$1" "$build/moecheck" ref --case "$2" --out "$scratch/ref.safetensors" <<'PYTHON'
-import resource, subprocess, sys, timeit
-times = timeit.repeat(lambda: subprocess.run(sys.argv[2:], check=True), number=1, repeat=int(sys.argv[1]))
+    python3 - "$1" "$scratch/ref.safetensors" "$build/moecheck" ref --case "$2" --out "${3:-$scratch/ref.safetensors}" <<'PYTHON'
+import pathlib, resource, subprocess, sys, timeit
+times = timeit.repeat(lambda: subprocess.run(sys.argv[3:], check=True),
+                      lambda: pathlib.Path(sys.argv[2]).unlink(missing_ok=True), number=1, repeat=int(sys.argv[1]))
 print(f"{min(times):.3f}", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
 PYTHON
 }
@@ -31,9 +32,13 @@ dgemm_rate() {
     "$build/dgemm-rate"
 }
 
-# least COLUMN FILE, most COLUMN FILE
+# least COLUMN FILE, median COLUMN FILE, most COLUMN FILE
 least() {
     cut -d' ' -f"$1" "$2" | sort -g | sed -n '1p'
+}
+
+median() {
+    cut -d' ' -f"$1" "$2" | sort -g | awk '{ values[NR] = $1 } END { print values[int((NR + 1) / 2)] }'
 }
 
 most() {
@@ -75,11 +80,27 @@ peers() {
     beside_dgemm sustained "$(most 2 "$rounds")" "$ours"
 }
 
-threads() {
+# gain WHAT COLUMN FILE: the file has one thread's seconds in that column, and all threads' in the next.
+gain() {
     local one all
-    one=$(OMP_NUM_THREADS=1 seconds 2 "$layer,tokens=1024")
-    all=$(seconds 3 "$layer,tokens=1024")
-    echo "1024 tokens: 1 thread $one s, $(nproc) threads $all s: $(calculate "$one / $all") times as fast"
+    one=$(median "$2" "$3")
+    all=$(median $(($2 + 1)) "$3")
+    echo "$1: 1 thread $one s, $(nproc) threads $all s: $(calculate "$one / $all") times as fast"
+}
+
+# Medians, since a short run meets a quiet moment more often than a long one does.
+threads() {
+    local rounds=$scratch/rounds one all
+    for _ in 1 2 3 4 5; do
+        for out in "" /dev/null; do
+            one=$(OMP_NUM_THREADS=1 seconds 1 "$layer,tokens=1024" "$out")
+            all=$(seconds 1 "$layer,tokens=1024" "$out")
+            echo -n "$one $all "
+        done
+        echo
+    done >"$rounds"
+    gain "1024 tokens" 1 "$rounds"
+    gain "  with --out /dev/null" 3 "$rounds"
     one=$(OMP_NUM_THREADS=1 dgemm_rate)
     all=$(dgemm_rate)
     echo "  dgemm alone: $(calculate "${all#* } / ${one#* }") times as fast"
