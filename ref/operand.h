@@ -18,6 +18,7 @@ typedef struct {
     double bias_factor;
     Straddle *straddles; /* room for one in every channel; they ascend */
     int straddle_count;
+    float scale;         /* the one that all its codes were multiplied by, or 1 */
     double unit;         /* a power of two near `max`, which keeps fp32 squares from underflowing */
     double reach_factor; /* Σ (|shift| + radius)² over Σ radius² */
     /* A dynamic scale is itself uncertain, and moves all the values that share it together: by at most this fraction.
@@ -27,7 +28,6 @@ typedef struct {
     double largest_scale_error;
     double norm, max;
     double grain; /* a power of two that divides every value that the row can take, or 0 */
-    float scale;  /* the one that all its codes were multiplied by, or 1 */
     Split split;
 } Operand;
 

@@ -86,7 +86,7 @@ static void evaluate_chunk(Pass *pass, Results *results, int first, int rows, co
     memset(results->route_of_slot, -1, rows * top_k * sizeof *results->route_of_slot);
     for (int route = 0; route < pass->route_count; route++)
         results->route_of_slot[(pass->routes[route].row - first) * top_k + pass->routes[route].slot] = route;
-    /* Threads that began on neighbouring rows would all wait for the same fresh pages. */
+        /* Threads that began on neighbouring rows would all wait for the same fresh pages. */
 #pragma omp parallel for schedule(guided)
     for (int row = first; row < first + rows; row++)
         combine_row(pass, results, results->route_of_slot + (row - first) * top_k, row,
