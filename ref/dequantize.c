@@ -98,7 +98,7 @@ void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowS
         expand_slice(tile, slice, out, summaries);
         return;
     }
-    Mxfp4Expander *expand = mxfp4_expander();
+    Mxfp4Expander *expand = mxfp4_loops().expand;
     size_t blocks = (size_t)tile->columns / MX_BLOCK;
     for (int row = slice.row; row < slice.row + slice.rows; row++, out += slice.columns) {
         size_t block = row * blocks + slice.column / MX_BLOCK;

@@ -146,20 +146,12 @@ TARGET_AVX512 static void transpose_avx512(Mxfp4Rows rows, int blocks, float *ou
 }
 #endif
 
-Mxfp4Expander *mxfp4_expander(void) {
+Mxfp4Loops mxfp4_loops(void) {
+    switch (simd_level()) {
 #ifdef __x86_64__
-    SimdLevel level = simd_level();
-    if (level != SIMD_PORTABLE)
-        return level == SIMD_AVX512 ? expand_avx512 : expand_avx2;
+    case SIMD_AVX512: return (Mxfp4Loops){expand_avx512, transpose_avx512};
+    case SIMD_AVX2: return (Mxfp4Loops){expand_avx2, transpose_avx2};
 #endif
-    return expand_portable;
-}
-
-Mxfp4Transposer *mxfp4_transposer(void) {
-#ifdef __x86_64__
-    SimdLevel level = simd_level();
-    if (level != SIMD_PORTABLE)
-        return level == SIMD_AVX512 ? transpose_avx512 : transpose_avx2;
-#endif
-    return transpose_portable;
+    default: return (Mxfp4Loops){expand_portable, transpose_portable};
+    }
 }

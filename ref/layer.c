@@ -39,6 +39,10 @@ int layer_matrix_columns(const Layer *layer, Matrix matrix) {
     return matrix == MATRIX_DOWN ? layer->intermediate : layer->hidden;
 }
 
+int layer_longest_row(const Layer *layer) {
+    return MAX(layer->hidden, layer->intermediate);
+}
+
 WeightFormat layer_expert_format(const Layer *layer, int expert) {
     bool is_shared = layer->expert_offset + expert >= layer->global_experts - layer->shared;
     return is_shared ? layer->shared_weights : layer->weights;

@@ -91,6 +91,8 @@ int layer_local_expert(const Layer *layer, int32_t id);
 
 int layer_matrix_rows(const Layer *layer, Matrix matrix);
 int layer_matrix_columns(const Layer *layer, Matrix matrix);
+/* The most columns of any of its matrices. */
+int layer_longest_row(const Layer *layer);
 
 /* Sets the rank's sizes and offsets from the global sizes, the formats, tp, ep and rank. Tensor-parallel ranks get
  * whole scale blocks, so the last may be short; the first experts % ep ranks get one more expert.

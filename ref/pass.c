@@ -50,21 +50,21 @@ static void list_routes(Pass *pass, Selection selection, int first_row, int rows
     qsort(pass->routes, (size_t)pass->route_count, sizeof *pass->routes, compare_routes);
 }
 
-/* Splits each expert's routes into equal groups. Returns the size of the largest. */
-static int list_groups(Pass *pass) {
-    int largest = 1, most = MIN(GROUP_OPERANDS, pass->space_routes);
-    pass->group_count = 0;
+/* Splits each expert's routes into equal groups. Returns how many there are. */
+static int list_groups(const Pass *pass, int *largest) {
+    int count = 0, most = MIN(GROUP_OPERANDS, pass->space_routes);
+    *largest = 1;
     for (int first = 0, end = 0; first < pass->route_count; first = end) {
         while (end < pass->route_count && pass->routes[end].expert == pass->routes[first].expert)
             end++;
         int parts = CEIL_DIV(end - first, most), size = CEIL_DIV(end - first, parts);
         for (int start = first; start < end; start += size)
-            pass->groups[pass->group_count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start), 0};
-        largest = MAX(largest, size);
+            pass->groups[count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start), 0};
+        *largest = MAX(*largest, size);
     }
-    for (int i = 0; i < pass->group_count; i++)
-        pass->groups[i].left = pass->group_count - i;
-    return largest;
+    for (int i = 0; i < count; i++)
+        pass->groups[i].left = count - i;
+    return count;
 }
 
 /* The row that is quantised for GEMM 1. */
@@ -151,7 +151,7 @@ static void run_group(const Pass *pass, Group group, const Workspace *space, boo
 /* A thread takes one group at a time through every step, so it waits for no other and finds its data in its own cache.
  * Once it has no group, or no room for one, it helps with the others' tasks. */
 static void run_routes(Pass *pass, bool quantizes_mid, GroupVisitor *visit, void *context) {
-    int largest = list_groups(pass), taken = 0;
+    int largest = 0, groups = list_groups(pass, &largest), taken = 0;
 #pragma omp parallel
     if ((omp_get_thread_num() + 1) * largest <= pass->space_routes) {
         Workspace space = workspace_from(&pass->space, pass->layer, (size_t)omp_get_thread_num() * largest);
@@ -159,7 +159,7 @@ static void run_routes(Pass *pass, bool quantizes_mid, GroupVisitor *visit, void
             int next = 0;
 #pragma omp atomic capture
             next = taken++;
-            if (next >= pass->group_count)
+            if (next >= groups)
                 break;
             run_group(pass, pass->groups[next], &space, quantizes_mid);
             visit(pass, pass->groups[next], &space, context);

@@ -43,7 +43,6 @@ struct Pass {
 
     Amax *x_amax, *mid_amax; /* for each recipe, with per-tensor scales */
     Group *groups;
-    int group_count;
     Workspace space; /* shared out among the groups under way */
     int space_routes;
     Arena arena;

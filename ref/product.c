@@ -12,10 +12,11 @@ enum { UNPACKED_OPERANDS = 150, FEW_OPERANDS = 8 };
 enum { SMALL_SLICE_ROWS = 8, UNPACKED_COLUMNS = 384, PACKED_COLUMNS = 128, LONG_COLUMNS = 3072 };
 
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
-    int columns = MAX(layer->hidden, layer->intermediate);
+    int columns = layer_longest_row(layer);
+    bool unpacked = openblas_simd_level() == SIMD_AVX512;
     size_t results = (size_t)operands * TILE_ROWS;
     return (ProductScratch){
-        .multiplies_unpacked = openblas_simd_level() == SIMD_AVX512,
+        .multiplies_unpacked = unpacked,
         .tile = {.codes = arena_alloc(arena, TILE_ROWS * weight_row_bytes(WEIGHTS_BF16, columns) + 4, 1),
                  .scales = ARENA_NEW(arena, float, (size_t)TILE_ROWS *CEIL_DIV(columns, MX_BLOCK))},
         .summaries = ARENA_NEW(arena, RowSummary, TILE_ROWS),
@@ -25,7 +26,7 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
         .unpromoted = ARENA_NEW(arena, double, results),
         .scale_radius = ARENA_NEW(arena, double, results),
         .block_squares = ARENA_NEW(arena, double, results),
-        .split_scratch = split_scratch(TILE_ROWS, operands, arena),
+        .split_scratch = split_scratch(TILE_ROWS, operands, unpacked, arena),
         .spread_scratch = spread_scratch(columns, arena),
         .spread = {ARENA_NEW(arena, double, results), ARENA_NEW(arena, double, results), TILE_ROWS,
                    ARENA_NEW(arena, double, operands)}};

@@ -16,10 +16,10 @@ static int slice_stride(int rows) {
     return rows > STRIP ? ROUND_UP(rows, STRIP) + LANES : STRIP;
 }
 
-SplitScratch split_scratch(int rows, int operands, Arena *arena) {
+SplitScratch split_scratch(int rows, int operands, bool multiplies_unpacked, Arena *arena) {
     return (SplitScratch){arena_alloc(arena, slice_stride(rows), sizeof(float[SPLIT_COLUMNS])),
                           arena_alloc(arena, (size_t)operands * slice_stride(rows), sizeof(float)),
-                          openblas_simd_level() == SIMD_AVX512};
+                          multiplies_unpacked};
 }
 
 bool split_pays(WeightFormat format, int operands) {
@@ -36,7 +36,7 @@ static bool is_exact(const WeightTile *tile, const RowSummary *summaries, const 
 }
 
 static void expand(const WeightTile *tile, TileSlice slice, float *out, RowSummary *summaries) {
-    Mxfp4Transposer *transpose = mxfp4_transposer();
+    Mxfp4Transposer *transpose = mxfp4_loops().transpose;
     int row_blocks = tile->columns / MX_BLOCK, stride = slice_stride(slice.rows);
     for (int row = 0; row < slice.rows; row += LANES) {
         size_t block = (size_t)(slice.row + row) * row_blocks + slice.column / MX_BLOCK;

@@ -11,7 +11,7 @@ typedef struct {
     float *sums;  /* [operand][row] */
     bool multiplies_unpacked;
 } SplitScratch;
-SplitScratch split_scratch(int rows, int operands, Arena *arena);
+SplitScratch split_scratch(int rows, int operands, bool multiplies_unpacked, Arena *arena);
 
 /* Whether so many operands, with such weights, are worth splitting. */
 bool split_pays(WeightFormat format, int operands);

@@ -8,17 +8,13 @@ Intervals intervals_allocate(size_t count, Arena *arena) {
                        dense_array(arena, count, sizeof(float))};
 }
 
-static size_t longest_row(const Layer *layer) {
-    return (size_t)MAX(layer->hidden, layer->intermediate);
-}
-
 size_t workspace_route_bytes(const Layer *layer) {
     return layer->hidden * sizeof(double) + (size_t)layer->intermediate * INTERVAL_BYTES +
-           longest_row(layer) * (sizeof(Straddle) + SPLIT_BYTES_PER_VALUE);
+           layer_longest_row(layer) * (sizeof(Straddle) + SPLIT_BYTES_PER_VALUE);
 }
 
 Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
-    size_t longest = longest_row(layer);
+    size_t longest = (size_t)layer_longest_row(layer);
     return (Workspace){ARENA_NEW(arena, Operand, routes),
                        ARENA_NEW(arena, Straddle, routes * longest),
                        ARENA_NEW(arena, float, CEIL_DIV(longest, FP8_BLOCK) * routes),
@@ -28,7 +24,7 @@ Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
 }
 
 Workspace workspace_from(const Workspace *space, const Layer *layer, size_t route) {
-    size_t longest = longest_row(layer);
+    size_t longest = (size_t)layer_longest_row(layer);
     return (Workspace){space->operands + route,
                        space->straddles + route * longest,
                        space->scale_errors + route * CEIL_DIV(longest, FP8_BLOCK),

@@ -42,7 +42,7 @@ static void fill_codes(uint64_t *state, double *codes, int bits, int fine_bits) 
 static bool multiply(int count) {
     Arena arena = {0};
     WeightTile tile = {WEIGHTS_MXFP4, ROWS, COLUMNS, (uint8_t *)bench.weight_codes, (float *)bench.weight_scales};
-    SplitScratch scratch = split_scratch(ROWS, count, &arena);
+    SplitScratch scratch = split_scratch(ROWS, count, count % 2, &arena);
     Split room = split_allocate((size_t)count, COLUMNS, &arena);
     Operand operands[MOST_OPERANDS];
     for (int i = 0; i < count; i++) {
@@ -57,7 +57,6 @@ static bool multiply(int count) {
             bench.out[i][row] = UNWRITTEN;
     }
     summarize_rows(&tile, false, bench.summaries);
-    scratch.multiplies_unpacked = count % 2;
     bool done = split_multiply(&scratch, &tile, bench.summaries, operands, count, (double *)bench.out, ROWS + 1);
     arena_free(&arena);
     return done;
