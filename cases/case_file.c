@@ -2,8 +2,8 @@
 
 #include "base/files.h"
 #include "base/names.h"
-#include "cases/aiter_table.h"
-#include "cases/sweep.h"
+#include "cases/import/aiter_table.h"
+#include "cases/spec/sweep.h"
 
 #include <jansson.h>
 #include <string.h>

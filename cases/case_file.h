@@ -2,7 +2,7 @@
  * are ignored, and rows that can never apply, are mentioned in the list's `notes`. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 enum { CASE_FILE_MAX_BYTES = 64 << 20 };
 

@@ -1,10 +1,10 @@
 #include "cases/models.h"
 
-#include "base/csv_table.h"
+#include "base/csv/csv_table.h"
 #include "base/files.h"
 #include "base/names.h"
 #include "base/numeric.h"
-#include "cases/model_config.h"
+#include "cases/import/model_config.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The MoE layers of well-known models, by name or from a Hugging Face config.json. A new model is one table row. */
 #pragma once
 
-#include "cases/spec.h"
-#include "ref/router.h"
+#include "cases/spec/spec.h"
+#include "ref/stage/router.h"
 
 typedef struct {
     Glu glu;

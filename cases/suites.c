@@ -4,7 +4,7 @@
 #include "base/names.h"
 #include "base/paths.h"
 #include "cases/case_file.h"
-#include "cases/spec_keys.h"
+#include "cases/spec/spec_keys.h"
 
 static const char **suite_names(Arena *arena, Error *error) {
     const char *folder = paths_data(arena, "suites");

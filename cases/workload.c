@@ -2,8 +2,8 @@
 
 #include "base/numeric.h"
 
-#include "cases/checkpoint.h"
-#include "cases/routing.h"
+#include "cases/checkpoint/checkpoint.h"
+#include "cases/generate/routing.h"
 
 #include <omp.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Which rule a case gets on an arch, and why it does not get the other backends. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 #include "planner/rules.h"
 
 /* The first rule that applies, or NULL. With `forced`, one of the set's backends, no other is considered. */

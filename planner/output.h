@@ -1,7 +1,7 @@
 /* A plan as a row of plan.csv, and as text for a terminal. */
 #pragma once
 
-#include "base/csv_writer.h"
+#include "base/csv/csv_writer.h"
 #include "planner/plan.h"
 
 /* Ends with NULL. */

@@ -4,9 +4,9 @@
  * ranks ⌈blocks / tp⌉ each and the last the rest. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 #include "planner/rules.h"
-#include "reports/row.h"
+#include "reports/store/row.h"
 
 typedef struct {
     Cause cause; /* CAUSE_NONE for a warning */

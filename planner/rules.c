@@ -1,10 +1,10 @@
 #include "planner/rules.h"
 
-#include "base/csv_table.h"
+#include "base/csv/csv_table.h"
 #include "base/files.h"
 #include "base/names.h"
 #include "base/paths.h"
-#include "ref/layer.h"
+#include "ref/moe/layer.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,3 +1,3 @@
 add_room(reports moecheck_cases)
-file(GLOB page_files CONFIGURE_DEPENDS page/*)
+file(GLOB page_files CONFIGURE_DEPENDS render/page/*)
 add_data(page ${page_files})

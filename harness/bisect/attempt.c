@@ -1,7 +1,7 @@
 #include "harness/bisect/attempt.h"
 
 #include "base/files.h"
-#include "base/process.h"
+#include "base/process/process.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "harness/bisect/bisect.h"
 
-#include "reports/row_words.h"
+#include "reports/render/row_words.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "harness/bisect/chase.h"
 
-#include "reports/degradation.h"
-#include "reports/row_words.h"
+#include "reports/compare/degradation.h"
+#include "reports/render/row_words.h"
 
 /* A candidate is one subject, whose name may change from one to the next, so its rows go by their spec alone. */
 typedef struct {

@@ -2,9 +2,9 @@
  * skipped, not blamed. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 #include "harness/bisect/range.h"
-#include "reports/run_folder.h"
+#include "reports/store/run_folder.h"
 
 typedef struct {
     const Spec *spec;

@@ -1,8 +1,8 @@
 #include "harness/bisect/range.h"
 
 #include "base/files.h"
-#include "base/process.h"
-#include "reports/key_index.h"
+#include "base/process/process.h"
+#include "reports/store/key_index.h"
 
 #include <limits.h>
 #include <stdlib.h>

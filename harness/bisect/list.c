@@ -4,7 +4,7 @@
 #include "base/numeric.h"
 #include "base/parse.h"
 #include "harness/cli/identity.h"
-#include "reports/key_index.h"
+#include "reports/store/key_index.h"
 
 #include <stdlib.h>
 #include <string.h>

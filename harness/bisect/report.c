@@ -1,9 +1,9 @@
 #include "harness/bisect/bisect.h"
 
-#include "base/csv_writer.h"
+#include "base/csv/csv_writer.h"
 #include "base/files.h"
-#include "reports/environment_changes.h"
-#include "reports/row_words.h"
+#include "reports/render/environment_changes.h"
+#include "reports/render/row_words.h"
 
 #include <string.h>
 

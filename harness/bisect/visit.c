@@ -1,6 +1,6 @@
 #include "harness/bisect/visit.h"
 
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/bisect/command.h"
 #include "harness/cli/console.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/bisect/benches.h"
-#include "reports/run_writer.h"
+#include "reports/store/run_writer.h"
 
 /* Keys of an attempt's env.csv. */
 #define ATTEMPT_CANDIDATE "candidate"

@@ -2,7 +2,7 @@
 
 #include "base/names.h"
 #include "base/numeric.h"
-#include "ref/simd.h"
+#include "ref/fast/simd.h"
 
 #include <limits.h>
 #include <omp.h>

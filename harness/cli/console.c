@@ -1,6 +1,6 @@
 #include "harness/cli/console.h"
 
-#include "base/process.h"
+#include "base/process/process.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* What tells one run or bisect from another. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 /* Makes moecheck-runs/DATE-TIME, which git ignores, for a command that was given no --out. */
 bool make_run_folder(const char **folder, Arena *arena, Error *error);

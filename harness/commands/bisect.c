@@ -1,12 +1,12 @@
 #include "base/files.h"
 #include "base/numeric.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/bisect/command.h"
 #include "harness/bisect/question.h"
 #include "harness/cli/command.h"
 #include "harness/cli/identity.h"
 #include "harness/selection/selection.h"
-#include "reports/folder_lock.h"
+#include "reports/store/folder_lock.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
-#include "base/csv_writer.h"
+#include "base/csv/csv_writer.h"
 #include "base/files.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/cli/command.h"
 #include "harness/scores/fault_scores.h"
 #include "harness/selection/selection.h"

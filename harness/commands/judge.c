@@ -1,8 +1,8 @@
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 #include "harness/cli/command.h"
 #include "harness/cli/console.h"
 #include "harness/trial/dump_trial.h"
-#include "reports/run_writer.h"
+#include "reports/store/run_writer.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 #include "kernels/layouts/layout.h"
-#include "base/message.h"
+#include "base/message/message.h"
 #include "base/names.h"
 #include "base/numeric.h"
 #include "base/parse.h"

@@ -2,7 +2,7 @@
 #include "harness/cli/command.h"
 #include "harness/selection/selection.h"
 #include "planner/output.h"
-#include "reports/key_index.h"
+#include "reports/store/key_index.h"
 
 #include <string.h>
 

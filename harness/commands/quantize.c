@@ -1,9 +1,9 @@
-#include "ref/quantize.h"
-#include "base/message.h"
+#include "ref/format/quantize.h"
+#include "base/message/message.h"
 #include "base/numeric.h"
-#include "cases/tensor_values.h"
+#include "cases/checkpoint/tensor_values.h"
 #include "harness/cli/command.h"
-#include "ref/layer.h"
+#include "ref/moe/layer.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #include "cases/workload.h"
 #include "harness/cli/command.h"
 #include "harness/trial/checkpoint_input.h"
-#include "ref/reference.h"
+#include "ref/moe/reference.h"
 
 typedef struct {
     SpecList cases;

@@ -1,7 +1,7 @@
 #include "base/files.h"
 #include "harness/cli/command.h"
-#include "reports/document.h"
-#include "reports/report_files.h"
+#include "reports/render/document.h"
+#include "reports/render/report_files.h"
 
 static bool save_report(const Merged *merged, const char *out, Error *error) {
     return folder_create(out, error) && report_save_arch_tables(merged, out, error) &&

@@ -1,6 +1,6 @@
 #include "harness/run/run.h"
 #include "base/numeric.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/cli/command.h"
 #include "harness/cli/console.h"
 #include "harness/run/gate.h"

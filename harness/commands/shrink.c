@@ -1,6 +1,6 @@
 #include "harness/shrink/shrink.h"
 #include "base/files.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/cli/command.h"
 #include "harness/cli/console.h"
 #include "harness/selection/selection.h"

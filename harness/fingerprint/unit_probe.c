@@ -2,7 +2,7 @@
 
 #include "base/numeric.h"
 
-#include "ref/formats.h"
+#include "ref/format/formats.h"
 
 #include <math.h>
 

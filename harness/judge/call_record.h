@@ -1,9 +1,9 @@
 /* One call that returned an output, as it was judged. */
 #pragma once
 
-#include "ref/layer.h"
-#include "ref/recipe.h"
-#include "reports/row.h"
+#include "ref/moe/layer.h"
+#include "ref/recipe/recipe.h"
+#include "reports/store/row.h"
 
 typedef struct {
     int number;  /* from 0, repeats included */

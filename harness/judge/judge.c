@@ -1,7 +1,7 @@
 #include "harness/judge/judge.h"
 
 #include "base/numeric.h"
-#include "ref/rounding.h"
+#include "ref/format/rounding.h"
 
 /* Tokens whose gain is in doubt are settled this many at a time, since the first that drifts settles the call. */
 enum { DOUBTFUL_TOKENS = 32 };

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "harness/judge/reference_cache.h"
-#include "ref/drift.h"
-#include "reports/row.h"
+#include "ref/moe/drift.h"
+#include "reports/store/row.h"
 
 /* One token against one row of an envelope. Sums leave out outputs that are not finite. */
 typedef struct {

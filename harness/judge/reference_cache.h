@@ -1,7 +1,7 @@
 /* Keeps the envelopes of a layer's pool of tokens, under each recipe asked for, so that no token is computed twice. */
 #pragma once
 
-#include "ref/reference.h"
+#include "ref/moe/reference.h"
 
 /* Start from {0}. Clear it when the layer changes. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Adds up a row's calls: counts add, and other figures are the worst call's. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 #include "harness/judge/judge.h"
 
 /* Start from tally_begin. */

@@ -1,4 +1,4 @@
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/run/run.h"
 #include "harness/selection/random_case.h"
 #include "harness/subject/kernels.h"

@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "harness/cli/command.h"
 #include "planner/arch.h"
-#include "reports/comparison_output.h"
+#include "reports/render/comparison_output.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The gate, for `compare` and `run --baseline`: prints a comparison, saves it and gives the exit status. */
 #pragma once
 
-#include "reports/comparison.h"
+#include "reports/compare/comparison.h"
 
 typedef struct {
     const char *baseline;       /* a run, a plan, or a folder of shards */

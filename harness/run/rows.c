@@ -1,5 +1,5 @@
 #include "base/names.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/cli/console.h"
 #include "harness/run/run.h"
 #include "harness/subject/kernels.h"

@@ -6,7 +6,7 @@
 #include "harness/selection/selection.h"
 #include "harness/selection/shard.h"
 #include "harness/trial/trial.h"
-#include "reports/run_writer.h"
+#include "reports/store/run_writer.h"
 
 typedef struct {
     const SubjectChoice *choice;

@@ -1,6 +1,6 @@
 #include "base/files.h"
 #include "base/numeric.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/cli/console.h"
 #include "harness/cli/identity.h"
 #include "harness/run/run.h"

@@ -2,7 +2,7 @@
 #include "harness/cli/command.h"
 #include "harness/cli/console.h"
 #include "harness/run/run.h"
-#include "reports/row_words.h"
+#include "reports/render/row_words.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Adds up a run's rows by subject and by case, and so finds its exit status. Start from {0}. */
 #pragma once
 
-#include "cases/spec.h"
-#include "reports/key_index.h"
-#include "reports/row.h"
+#include "cases/spec/spec.h"
+#include "reports/store/key_index.h"
+#include "reports/store/row.h"
 
 /* What one subject made of one case at one rank, over its data families. A case that expects a failure has one
  * outcome for all its ranks, since the failure may show on only one. */

@@ -1,7 +1,7 @@
 #include "harness/scores/fault_scores.h"
 
 #include "base/paths.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "cases/suites.h"
 #include "harness/cli/console.h"
 #include "harness/selection/selection.h"

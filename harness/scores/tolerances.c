@@ -1,6 +1,6 @@
 #include "harness/scores/tolerances.h"
 
-#include "ref/formats.h"
+#include "ref/format/formats.h"
 
 #include <math.h>
 

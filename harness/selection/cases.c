@@ -1,11 +1,11 @@
 #include "base/names.h"
 #include "cases/case_file.h"
-#include "cases/spec_keys.h"
+#include "cases/spec/spec_keys.h"
 #include "cases/suites.h"
 #include "harness/cli/console.h"
 #include "harness/selection/row_groups.h"
 #include "harness/selection/selection.h"
-#include "reports/key_index.h"
+#include "reports/store/key_index.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "harness/selection/random_case.h"
 
 #include "base/numeric.h"
-#include "cases/generate_random.h"
+#include "cases/generate/generate_random.h"
 
 #include <inttypes.h>
 

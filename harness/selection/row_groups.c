@@ -1,7 +1,7 @@
 #include "harness/selection/row_groups.h"
 
 #include "cases/workload.h"
-#include "reports/key_index.h"
+#include "reports/store/key_index.h"
 
 #include <inttypes.h>
 

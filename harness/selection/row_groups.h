@@ -1,7 +1,7 @@
 /* Finds the rows that share a layer. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 /* Numbers each row's group, from 0 in order of first appearance. With `whole_cases`, data family and rank are
  * disregarded, so that all the rows of a case fall in one group. */

@@ -1,7 +1,7 @@
 /* Turns the flags that commands share into subjects to start and rows to judge. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 #include "harness/cli/args.h"
 #include "harness/subject/subject.h"
 

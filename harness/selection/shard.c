@@ -4,7 +4,7 @@
 #include "base/parse.h"
 #include "cases/workload.h"
 #include "harness/selection/row_groups.h"
-#include "reports/run_folder.h"
+#include "reports/store/run_folder.h"
 
 #include <stdlib.h>
 #include <string.h>

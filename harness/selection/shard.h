@@ -1,7 +1,7 @@
 /* Splits a run among machines. The split depends on the rows alone, so every machine finds the same one. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 typedef struct {
     int number, count; /* from 1; both 0 for a run that is not sharded */

@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "base/paths.h"
 #include "harness/subject/requests.h"
-#include "ref/reference.h"
+#include "ref/moe/reference.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* Makes a failing case smaller, one key at a time, until no key can be made smaller and still fail the same way. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 typedef struct {
     /* Is given only valid specs. False if it could not find out. */

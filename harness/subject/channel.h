@@ -1,9 +1,9 @@
 /* The bytes to and from one subject process, with a limit on the time spent waiting for it. */
 #pragma once
 
-#include "base/message.h"
-#include "base/process.h"
-#include "base/process_log.h"
+#include "base/message/message.h"
+#include "base/process/process.h"
+#include "base/process/process_log.h"
 
 /* Why the last operation failed. With CHANNEL_INTACT the fault lay in a message, not in moving it. */
 typedef enum { CHANNEL_INTACT, CHANNEL_CLOSED, CHANNEL_TIMED_OUT, CHANNEL_GARBLED, CHANNEL_INTERRUPTED } ChannelState;

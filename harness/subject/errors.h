@@ -1,7 +1,7 @@
 /* What the text of a subject's `error` reply reveals. */
 #pragma once
 
-#include "reports/row.h"
+#include "reports/store/row.h"
 
 #include <stdbool.h>
 

@@ -1,9 +1,9 @@
 #include "harness/subject/kernels.h"
 
-#include "base/csv_table.h"
+#include "base/csv/csv_table.h"
 #include "base/files.h"
 #include "base/paths.h"
-#include "base/process.h"
+#include "base/process/process.h"
 
 #include <string.h>
 

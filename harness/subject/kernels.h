@@ -1,7 +1,7 @@
 /* The kernels that ship with moecheck, and the devices that the built-in ones can use. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 /* After DEVICE_AUTO, from best to worst. */
 typedef enum { DEVICE_AUTO, DEVICE_HIP, DEVICE_CUDA, DEVICE_HOST } Device;

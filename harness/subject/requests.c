@@ -1,7 +1,7 @@
 #include "harness/subject/requests.h"
 
 #include "base/numeric.h"
-#include "ref/formats.h"
+#include "ref/format/formats.h"
 
 /* One row of FP8 blocks, so that each read begins a row of scales. */
 enum { ROWS_AT_ONCE = FP8_BLOCK };

@@ -1,7 +1,7 @@
 /* The protocol's `load`, `run` and `reduce` messages. They borrow their arguments. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 /* Its tensors are produced a few rows at a time as it is written, so the layer is never in memory. */
 void request_load(Message *message, const Layer *layer, const Spec *spec);

@@ -1,8 +1,8 @@
 /* A process that runs a kernel and speaks the protocol. It is started on first use and again after it is lost. */
 #pragma once
 
-#include "base/message.h"
-#include "reports/row.h"
+#include "base/message/message.h"
+#include "reports/store/row.h"
 
 typedef struct Subject Subject;
 

@@ -1,7 +1,7 @@
 #include "harness/trial/checkpoint_input.h"
 
-#include "cases/tensor_values.h"
-#include "ref/formats.h"
+#include "cases/checkpoint/tensor_values.h"
+#include "ref/format/formats.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
  * in the batch, the shared experts follow them in each token's last `layer.shared` slots. */
 #pragma once
 
-#include "base/message.h"
-#include "cases/checkpoint.h"
+#include "base/message/message.h"
+#include "cases/checkpoint/checkpoint.h"
 
 typedef struct {
     Checkpoint *checkpoint;

@@ -1,6 +1,6 @@
 #include "harness/trial/dump_trial.h"
 
-#include "cases/spec_keys.h"
+#include "cases/spec/spec_keys.h"
 #include "harness/diagnosis/diagnosis.h"
 #include "harness/judge/recipe_search.h"
 #include "harness/judge/tally.h"

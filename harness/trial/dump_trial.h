@@ -2,9 +2,9 @@
  * given, an output that is more precise than the checkpoint calls for passes too; the row says what it was held to. */
 #pragma once
 
-#include "ref/layer.h"
-#include "ref/recipe.h"
-#include "reports/row.h"
+#include "ref/moe/layer.h"
+#include "ref/recipe/recipe.h"
+#include "reports/store/row.h"
 
 typedef struct {
     const char *checkpoint, *path, *label;

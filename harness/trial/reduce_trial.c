@@ -5,7 +5,7 @@
 #include "harness/trial/reduce_partials.h"
 #include "harness/trial/result.h"
 #include "harness/trial/workbench.h"
-#include "ref/allreduce_bounds.h"
+#include "ref/stage/allreduce_bounds.h"
 
 #include <math.h>
 

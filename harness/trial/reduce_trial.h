@@ -1,5 +1,5 @@
 /* The calls of a row with `reduce`: the ranks' outputs go through the subject's all-reduce, whose result is held to
- * ref/allreduce_bounds.h. The row's error figures are what the codec costs against the exact sum. */
+ * ref/stage/allreduce_bounds.h. The row's error figures are what the codec costs against the exact sum. */
 #pragma once
 
 #include "harness/judge/tally.h"

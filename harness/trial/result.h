@@ -1,7 +1,7 @@
 /* Reads what a subject says of its output. */
 #pragma once
 
-#include "base/message.h"
+#include "base/message/message.h"
 #include "harness/judge/call_record.h"
 
 /* Like recipe_parse, for text that came from a subject. */

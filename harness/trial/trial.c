@@ -1,7 +1,7 @@
 #include "harness/trial/trial.h"
 
-#include "base/process.h"
-#include "cases/routing.h"
+#include "base/process/process.h"
+#include "cases/generate/routing.h"
 #include "harness/diagnosis/diagnosis.h"
 #include "harness/trial/reduce_trial.h"
 #include "harness/trial/session.h"

@@ -3,7 +3,7 @@
 #include "base/names.h"
 #include "base/parse.h"
 #include "kernels/faults/classes.h"
-#include "ref/recipe.h"
+#include "ref/recipe/recipe.h"
 
 #include <limits.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 
 #include "base/numeric.h"
 #include "base/text.h"
-#include "ref/layer.h"
+#include "ref/moe/layer.h"
 
 /* The parameters that classes choose from. */
 typedef enum {

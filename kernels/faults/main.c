@@ -5,7 +5,7 @@
 #include "kernels/faults/received_layer.h"
 #include "kernels/faults/scene.h"
 #include "kernels/hip/catalogue.h"
-#include "ref/allreduce.h"
+#include "ref/stage/allreduce.h"
 
 static const char RECIPE[] = "gemm1=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32,x_rule=rceil,mid_rule=rceil";
 

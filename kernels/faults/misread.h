@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/faults/fault.h"
-#include "ref/layer.h"
+#include "ref/moe/layer.h"
 
 typedef struct {
     RowOrder order;

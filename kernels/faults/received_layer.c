@@ -1,7 +1,7 @@
 #include "kernels/faults/received_layer.h"
 
 #include "base/names.h"
-#include "ref/formats.h"
+#include "ref/format/formats.h"
 
 /* Where a matrix lies in w1 [E,2,I,...] or w2 [E,H,...]. */
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "kernels/faults/fault.h"
 #include "kernels/faults/weight_store.h"
-#include "ref/reference.h"
+#include "ref/moe/reference.h"
 
 /* What a kernel is given, and what it may remember. It borrows everything. */
 struct FaultCall {

@@ -1,7 +1,7 @@
 /* Reads a `load` message into the installed header's view of it, checking every key and tensor. */
 #pragma once
 
-#include "base/message.h"
+#include "base/message/message.h"
 
 #include <moecheck/subject.h>
 

@@ -1,7 +1,7 @@
 /* What a subject's callbacks reach through their MoecheckRequest. */
 #pragma once
 
-#include "base/message.h"
+#include "base/message/message.h"
 #include "kernels/subject/buffers.h"
 
 struct MoecheckRequest {

@@ -1,4 +1,4 @@
-#include "base/csv_table.h"
+#include "base/csv/csv_table.h"
 #include "base/numeric.h"
 #include "tests/support/check_main.h"
 

@@ -1,4 +1,4 @@
-#include "base/csv_writer.h"
+#include "base/csv/csv_writer.h"
 
 #include "base/files.h"
 #include "tests/support/check_main.h"

@@ -1,5 +1,5 @@
 #include "base/files.h"
-#include "base/message.h"
+#include "base/message/message.h"
 #include "base/numeric.h"
 #include "tests/support/check_main.h"
 

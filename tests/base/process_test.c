@@ -1,6 +1,6 @@
 #include "base/files.h"
-#include "base/process.h"
-#include "base/process_log.h"
+#include "base/process/process.h"
+#include "base/process/process_log.h"
 #include "tests/support/check_main.h"
 
 #include <signal.h>

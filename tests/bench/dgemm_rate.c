@@ -1,7 +1,7 @@
 /* Prints two rates, in GFLOP/s, at which all cores together multiply large fp64 matrices with OpenBLAS: that of the
  * best product, and the mean. On a shared machine they differ, since no job of seconds keeps up the best burst. */
 #include "base/arena.h"
-#include "base/process.h"
+#include "base/process/process.h"
 #include "harness/cli/blas.h"
 
 #include <cblas.h>

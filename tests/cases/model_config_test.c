@@ -1,5 +1,5 @@
 #include "base/numeric.h"
-#include "cases/model_config.h"
+#include "cases/import/model_config.h"
 #include "tests/support/check_main.h"
 
 #define SIZES "'hidden_size': 64, 'intermediate_size': 32, 'num_local_experts': 8, 'num_experts_per_tok': 2"

@@ -1,5 +1,5 @@
 #include "base/numeric.h"
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 #include "tests/support/check_main.h"
 
 #define SMALL "hidden=64,intermediate=96,experts=4,top_k=2"

@@ -1,6 +1,6 @@
 #include "base/numeric.h"
-#include "cases/routing.h"
-#include "ref/simd.h"
+#include "cases/generate/routing.h"
+#include "ref/fast/simd.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 

@@ -9,10 +9,10 @@ add_compile_options(-std=c11 -O1 -gline-tables-only -Wall -Wextra -fsanitize=fuz
 add_link_options(-fsanitize=fuzzer,address,undefined)
 include_directories(${root} ${root}/kernels/subject/include)
 
-file(GLOB sources CONFIGURE_DEPENDS ${root}/base/*.c ${root}/cases/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/base/*.c ${root}/cases/*.c)
 list(FILTER sources EXCLUDE REGEX "/(process|csv_writer|generate|routing|workload|suites)[^/]*$")
-add_library(parsers STATIC ${sources} ${root}/ref/formats.c ${root}/ref/layer.c ${root}/ref/recipe.c
-            ${root}/ref/router.c ${root}/kernels/subject/load.c)
+add_library(parsers STATIC ${sources} ${root}/ref/format/formats.c ${root}/ref/moe/layer.c ${root}/ref/recipe/recipe.c
+            ${root}/ref/stage/router.c ${root}/kernels/subject/load.c)
 
 foreach(target spec recipe case_file message config)
   add_executable(${target} ${target}.c support.c)

@@ -1,4 +1,4 @@
-#include "cases/model_config.h"
+#include "cases/import/model_config.h"
 #include "tests/fuzz/support.h"
 
 static void check_router(const Router *router) {

@@ -1,5 +1,5 @@
 /* Safetensors blobs, which are also the protocol's messages, and a subject's reading of `load`. */
-#include "base/message.h"
+#include "base/message/message.h"
 #include "kernels/subject/load.h"
 #include "tests/fuzz/support.h"
 

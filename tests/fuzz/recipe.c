@@ -1,4 +1,4 @@
-#include "ref/recipe.h"
+#include "ref/recipe/recipe.h"
 #include "tests/fuzz/support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,7 +1,7 @@
 /* What the fuzz targets share. In them, no file exists, whatever path an input names. */
 #pragma once
 
-#include "cases/spec.h"
+#include "cases/spec/spec.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
-#include "base/csv_table.h"
+#include "base/csv/csv_table.h"
 #include "base/names.h"
 #include "base/numeric.h"
 #include "cases/case_file.h"
-#include "cases/tensor_values.h"
+#include "cases/checkpoint/tensor_values.h"
 #include "harness/trial/checkpoint_input.h"
-#include "ref/reference.h"
+#include "ref/moe/reference.h"
 #include "tests/support/check_main.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Checkpoints that the tests write, in the naming schemes and shapes for which there is no upstream vector. */
 #include "base/numeric.h"
 #include "harness/trial/checkpoint_input.h"
-#include "ref/formats.h"
+#include "ref/format/formats.h"
 #include "tests/support/check_main.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* A subject with an all-reduce and no layer, which is right unless a case's opt.odd says otherwise. */
 #include "base/names.h"
-#include "ref/allreduce.h"
+#include "ref/stage/allreduce.h"
 
 #include <moecheck/subject.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "ref/allreduce_bounds.h"
+#include "ref/stage/allreduce_bounds.h"
 
 #include "base/numeric.h"
 #include "tests/support/check_main.h"

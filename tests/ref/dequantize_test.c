@@ -1,6 +1,6 @@
 #include "base/numeric.h"
-#include "ref/dequantize.h"
-#include "ref/rounding.h"
+#include "ref/format/dequantize.h"
+#include "ref/format/rounding.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 

@@ -1,6 +1,6 @@
-#include "base/csv_table.h"
+#include "base/csv/csv_table.h"
 #include "base/numeric.h"
-#include "ref/rounding.h"
+#include "ref/format/rounding.h"
 #include "tests/support/check_main.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-#include "base/csv_table.h"
+#include "base/csv/csv_table.h"
 #include "base/names.h"
 #include "base/numeric.h"
-#include "cases/tensor_values.h"
-#include "ref/quantize.h"
+#include "cases/checkpoint/tensor_values.h"
+#include "ref/format/quantize.h"
 #include "tests/support/check_main.h"
 
 typedef struct {

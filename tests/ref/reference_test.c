@@ -1,6 +1,6 @@
 #include "base/numeric.h"
-#include "ref/reference.h"
-#include "ref/simd.h"
+#include "ref/fast/simd.h"
+#include "ref/moe/reference.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 

@@ -1,4 +1,4 @@
-#include "ref/router.h"
+#include "ref/stage/router.h"
 #include "tests/support/check_main.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 #include "base/numeric.h"
-#include "ref/pass.h"
+#include "ref/moe/pass.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 

@@ -1,4 +1,4 @@
-#include "reports/comparison_output.h"
+#include "reports/render/comparison_output.h"
 
 #include "base/numeric.h"
 #include "tests/support/check_main.h"

@@ -1,4 +1,4 @@
-#include "reports/run_writer.h"
+#include "reports/store/run_writer.h"
 
 #include "base/files.h"
 #include "tests/support/check_main.h"

@@ -1,8 +1,8 @@
 #include "tests/support/generated_case.h"
 
 #include "base/numeric.h"
-#include "cases/generate_random.h"
-#include "ref/reference.h"
+#include "cases/generate/generate_random.h"
+#include "ref/moe/reference.h"
 #include "tests/support/check_main.h"
 
 #include <stdarg.h>

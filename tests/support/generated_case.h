@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cases/workload.h"
-#include "ref/recipe.h"
+#include "ref/recipe/recipe.h"
 
 typedef struct {
     SpecList specs;

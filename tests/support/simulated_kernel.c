@@ -1,7 +1,7 @@
 #include "tests/support/simulated_kernel.h"
 
 #include "base/numeric.h"
-#include "ref/quantize.h"
+#include "ref/format/quantize.h"
 #include "tests/support/generated_case.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* A right kernel in plain fp32 loops. It shares the quantisers with the reference, and nothing else. */
 #pragma once
 
-#include "ref/layer.h"
-#include "ref/recipe.h"
+#include "ref/moe/layer.h"
+#include "ref/recipe/recipe.h"
 
 typedef enum {
     ORDER_FORWARD,

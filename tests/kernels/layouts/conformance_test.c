@@ -1,6 +1,6 @@
 /* Against what upstream's own functions returned and raised. */
-#include "base/csv_table.h"
-#include "base/message.h"
+#include "base/csv/csv_table.h"
+#include "base/message/message.h"
 #include "harness/cli/command.h"
 #include "kernels/layouts/layout.h"
 #include "tests/support/check_main.h"

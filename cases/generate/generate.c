@@ -1,0 +1,50 @@
+#include "cases/generate/generate.h"
+
+#include "cases/generate/generate_random.h"
+#include "ref/format/rounding.h"
+
+/* Pre-activations are sized against the clamp, so that a few percent reach it: about 1% in `outliers`. */
+static double clamp_reach(const Layer *layer) {
+    return layer->limit >= 0.25 && layer->limit <= 16 ? layer->limit : 6;
+}
+
+static int nearest_exponent(double value) {
+    return ilogb(value * M_SQRT2);
+}
+
+/* In `lattice` and `edges` a power of two, under which ties are exact. Elsewhere a scale with no ties at all. */
+static float static_scale(const Generator *generator, double amax, uint32_t word) {
+    if (generator->family == DATA_LATTICE || generator->family == DATA_EDGES)
+        return (float)(2 * binade(amax / 448));
+    return (float)(amax / 448 * (1 + uniform(word) / 8));
+}
+
+static void set_static_scales(const Generator *generator, Layer *layer) {
+    Draw random = draw(generator->seed, STREAM_LAYER, 0, 0, 0);
+    double x_amax = generator->x_rms * (generator->family == DATA_OUTLIERS ? MASSIVE_FACTOR : GAUSSIAN_REACH);
+    double reach = lesser(layer->limit, 2.5 * generator->gate_rms);
+    if (layer->x_scale == 0)
+        layer->x_scale = static_scale(generator, x_amax, random.word[0]);
+    if (layer->mid_scale == 0)
+        layer->mid_scale = static_scale(generator, reach * (reach + fabs(layer->beta)), random.word[1]);
+}
+
+void generator_init(Generator *generator, Layer *layer, DataFamily family, uint64_t seed) {
+    generator->seed = seed;
+    generator->family = family;
+    generator->layer = *layer;
+    generator->gate_rms = clamp_reach(layer) / (family == DATA_OUTLIERS ? 2.2 : 1.65);
+    generator->x_rms = family == DATA_LATTICE ? sqrt(1.0 / 8) : 1;
+    if (!layer->source.read_weights) {
+        double weight_rms = generate_tables(generator), row_gain = weight_rms * sqrt(layer->hidden);
+        generator->first_exponent = nearest_exponent(generator->gate_rms / (row_gain * generator->x_rms));
+        if (family != DATA_LATTICE)
+            generator->x_rms = ldexp(generator->gate_rms / row_gain, -generator->first_exponent);
+        double mid_rms = generator->gate_rms * generator->gate_rms / 4;
+        double terms = family == DATA_PROBE ? 1 : layer->global_intermediate;
+        generator->second_exponent = nearest_exponent(2 / (mid_rms * weight_rms * sqrt(terms)));
+        layer->source = (WeightSource){generate_weights, generate_bias, generator};
+    }
+    set_static_scales(generator, layer);
+    generator->layer = *layer;
+}

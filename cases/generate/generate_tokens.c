@@ -1,0 +1,166 @@
+#include "base/numeric.h"
+#include "cases/generate/generate.h"
+#include "cases/generate/generate_random.h"
+#include "ref/format/rounding.h"
+
+enum { LATTICE_STRIDE = 8, MASSIVE_CHANNELS = 4 };
+
+static Draw block_draw(const Generator *generator, int index, int block) {
+    return draw(generator->seed, STREAM_TOKEN_BLOCK, (uint32_t)index, (uint32_t)block, 0);
+}
+
+static void fill_normal(const Generator *generator, int index, double *values) {
+    Draw random = {{0}};
+    for (int i = 0; i < generator->layer.hidden; i++) {
+        if (i % 4 == 0)
+            random = draw(generator->seed, STREAM_TOKEN, (uint32_t)index, (uint32_t)i, 0);
+        values[i] = generator->x_rms * gaussian(random.word[i % 4]);
+    }
+}
+
+/* One ±1 in each group of 8, at a place that moves with the index: any 8 consecutive tokens touch every k. */
+static void make_lattice(const Generator *generator, int index, double *values) {
+    uint32_t place = 0;
+    for (int i = 0; i < generator->layer.hidden; i++) {
+        if (i % LATTICE_STRIDE == 0)
+            place = (draw(generator->seed, STREAM_LAYER, 1, (uint32_t)i, 0).word[0] + (uint32_t)index) % LATTICE_STRIDE;
+        values[i] = (uint32_t)i % LATTICE_STRIDE == place ? copysign(1, values[i]) : 0;
+    }
+}
+
+static void make_outliers(const Generator *generator, double *values) {
+    int hidden = generator->layer.hidden;
+    double rms = generator->x_rms, square_sum = 0;
+    for (int i = 0; i < hidden; i++)
+        values[i] *= 0.4 + 0.25 * (values[i] / rms) * (values[i] / rms);
+    Draw channels = draw(generator->seed, STREAM_LAYER, 2, 0, 0);
+    for (int i = 0; i < MIN(MASSIVE_CHANNELS, 1 + hidden / 512); i++) {
+        double *value = &values[pick(channels.word[i], hidden)];
+        *value = (i % 2 ? rms : -rms) * MASSIVE_FACTOR + *value;
+    }
+    for (int i = 0; i < hidden; i++)
+        square_sum += values[i] * values[i];
+    for (int i = 0; i < hidden; i++)
+        values[i] *= rms * sqrt(hidden / square_sum);
+}
+
+/* Midpoints of the activation format's grid, in blocks whose maximum gives every usual rule the same scale. */
+static void make_ties(const Generator *generator, int index, double *values) {
+    static const double e2m1_ties[] = {0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, 0.25};
+    ActivationFormat format = generator->layer.activations;
+    bool for_fp4 = format == ACTIVATIONS_MXFP4 || (format == ACTIVATIONS_AUTO && index % 16 < 8);
+    double unit = binade(generator->x_rms) / 2;
+    for (int i = 0; i < generator->layer.hidden; i++) {
+        uint32_t word = draw(generator->seed, STREAM_TOKEN, (uint32_t)index, (uint32_t)i, 1).word[0];
+        double tie = for_fp4 ? e2m1_ties[word % 8] : (17 + 2 * (word % 8)) / 16.0 * (word & 8 ? 2 : 1);
+        values[i] = copysign(unit * (i % MX_BLOCK == index % MX_BLOCK ? 6 : tie), values[i]);
+    }
+}
+
+/* Each block's maximum is on a scale rule's threshold, or one bf16 step to either side. */
+static void make_boundaries(const Generator *generator, int index, double *values) {
+    static const double thresholds[] = {1, 1.375, 1.5, 1.75, 1.875, 1.9375};
+    int hidden = generator->layer.hidden;
+    for (int start = 0; start < hidden; start += MX_BLOCK) {
+        Draw random = block_draw(generator, index, start);
+        int length = MIN(MX_BLOCK, hidden - start);
+        double fraction =
+            thresholds[pick(random.word[0], COUNT_OF(thresholds))] + (pick(random.word[1], 3) - 1) / 128.0;
+        double amax = fraction * binade(2 * generator->x_rms);
+        for (int i = start; i < start + length; i++)
+            values[i] = copysign(lesser(fabs(values[i]), 0.9 * amax), values[i]);
+        double *largest = &values[start + pick(random.word[2], length)];
+        *largest = copysign(amax, *largest);
+    }
+}
+
+static void make_overflows(const Generator *generator, int index, double *values) {
+    int hidden = generator->layer.hidden;
+    for (int start = 0; start < hidden; start += 256) {
+        Draw random = block_draw(generator, index, start);
+        double *value = &values[start + pick(random.word[0], MIN(256, hidden - start))];
+        *value = copysign(generator->layer.x_scale * (500 + pick(random.word[1], 400)), *value);
+    }
+}
+
+static void make_zero_blocks(const Generator *generator, int index, double *values) {
+    int hidden = generator->layer.hidden, block = hidden > FP8_BLOCK ? FP8_BLOCK : MX_BLOCK;
+    int emptied = pick(block_draw(generator, index, 0).word[1], CEIL_DIV(hidden, block));
+    for (int start = 0; start < hidden; start += MX_BLOCK)
+        if (start / block == emptied || pick(block_draw(generator, index, start).word[0], 4) == 0)
+            memset(values + start, 0, (size_t)MIN(MX_BLOCK, hidden - start) * sizeof *values);
+}
+
+/* As quiet as the format allows: right kernels floor the maxima of dynamic FP8 scales at up to 2^-9, and a static scale
+ * would leave only zeros. Without beta, m goes with x². */
+static double quiet_factor(const Layer *layer) {
+    bool has_range = layer->activations == ACTIVATIONS_BF16 || activation_block(layer->activations) == MX_BLOCK;
+    double factor = has_range ? 0x1p-18 : 0x1p-2;
+    return layer->beta == 0 ? factor : factor * factor;
+}
+
+static bool has_dynamic_scales(ActivationFormat format) {
+    return format == ACTIVATIONS_FP8_TENSOR || format == ACTIVATIONS_FP8_TOKEN || format == ACTIVATIONS_FP8_BLOCK ||
+           format == ACTIVATIONS_AUTO;
+}
+
+static void make_edge(const Generator *generator, int index, double *values) {
+    double factor = 1;
+    switch (index % 8) {
+    case 0: make_ties(generator, index / 8 * 9, values); break;
+    case 1: make_boundaries(generator, index, values); break;
+    case 2: make_overflows(generator, index, values); break;
+    case 3: make_zero_blocks(generator, index, values); break;
+    case 4: factor = 0; break;
+    case 5: factor = quiet_factor(&generator->layer); break;
+    /* Far past the clamp. Clamped values are in simple ratios, which a dynamic scale turns into ties. */
+    case 6: factor = has_dynamic_scales(generator->layer.activations) ? 1 : 3; break;
+    default: break;
+    }
+    for (int i = 0; i < generator->layer.hidden; i++)
+        values[i] *= factor;
+}
+
+void generate_token(const Generator *generator, int index, double *values, uint16_t *x) {
+    fill_normal(generator, index, values);
+    if (generator->family == DATA_LATTICE)
+        make_lattice(generator, index, values);
+    else if (generator->family == DATA_OUTLIERS)
+        make_outliers(generator, values);
+    else if (generator->family == DATA_EDGES)
+        make_edge(generator, index, values);
+    for (int i = 0; i < generator->layer.hidden; i++)
+        x[i] = bf16_from_double(values[i]);
+}
+
+static bool lands_on_tie(Grid grid, double fraction_of_amax) {
+    double code = fraction_of_amax * grid.max;
+    return round_to_grid(grid, code * (1 - 0x1p-19)) != round_to_grid(grid, code * (1 + 0x1p-19));
+}
+
+static void avoid_ties_in_block(uint16_t *x, size_t count) {
+    uint16_t largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = MAX(largest, (uint16_t)(x[i] & 0x7FFF));
+    Grid fn = grid_of(ELEMENT_E4M3FN, TIES_EVEN), fnuz = grid_of(ELEMENT_E4M3FNUZ, TIES_EVEN);
+    for (size_t i = 0; largest && i < count; i++) {
+        double fraction = (double)bf16_to_float(x[i]) / bf16_to_float(largest);
+        if (lands_on_tie(fn, fraction) || lands_on_tie(fnuz, fraction))
+            x[i]--;
+    }
+}
+
+void avoid_scaled_ties(ActivationFormat format, uint16_t *x, int tokens, int hidden) {
+    if (format == ACTIVATIONS_FP8_TENSOR) {
+        avoid_ties_in_block(x, (size_t)tokens * hidden);
+    } else if (has_dynamic_scales(format)) {
+#pragma omp parallel for
+        for (int token = 0; token < tokens; token++) {
+            uint16_t *row = x + (size_t)token * hidden;
+            if (format != ACTIVATIONS_FP8_BLOCK)
+                avoid_ties_in_block(row, (size_t)hidden);
+            for (int start = 0; format != ACTIVATIONS_FP8_TOKEN && start < hidden; start += FP8_BLOCK)
+                avoid_ties_in_block(row + start, (size_t)MIN(FP8_BLOCK, hidden - start));
+        }
+    }
+}

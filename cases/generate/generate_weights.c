@@ -1,0 +1,186 @@
+#include "base/numeric.h"
+#include "cases/generate/generate.h"
+#include "cases/generate/generate_random.h"
+#include "ref/format/rounding.h"
+
+/* FP8 codes are drawn with this RMS, which uses the top of their range without reaching NaN. */
+#define FP8_RMS 100.0
+#define E2M1_RMS 2.926
+
+/* Each of these bits of a block's random byte halves its scale. `lattice` has less spread, so that its sums fit even
+ * a matrix unit with few bits. */
+static unsigned block_spread(const Generator *generator) {
+    return !weight_block(generator->layer.weights) ? 0 : generator->family == DATA_LATTICE ? 1 : 3;
+}
+
+static unsigned table_code(const Generator *generator, uint32_t word) {
+    bool lattice = generator->family == DATA_LATTICE;
+    double value = lattice ? element_decode(ELEMENT_E2M1, word & 15) : word % 251 ? gaussian(word) : 0;
+    if (generator->layer.weights == WEIGHTS_BF16)
+        return bf16_from_double(value);
+    return element_encode(ELEMENT_E4M3FN, value * (lattice ? 64 : FP8_RMS), TIES_EVEN, true);
+}
+
+static float table_scale(const Generator *generator, uint8_t noise) {
+    unsigned halvings = noise & block_spread(generator);
+    bool power_of_two = weight_block(generator->layer.weights) == MX_BLOCK || generator->family == DATA_LATTICE;
+    return (halvings & 1 ? 0.5F : 1) * (halvings & 2 ? 0.5F : 1) *
+           (power_of_two ? 1 : 0.7512345F + 0x1p-7F * (float)(noise >> 2));
+}
+
+double generate_tables(Generator *generator) {
+    WeightFormat format = generator->layer.weights;
+    for (int i = 0; i < TABLE_BYTES; i += 2) {
+        Draw random = draw(generator->seed, STREAM_TABLES, (uint32_t)i, 0, 0);
+        unsigned pair = format == WEIGHTS_MXFP4 ? random.word[0] : table_code(generator, random.word[0]);
+        if (format != WEIGHTS_MXFP4 && format != WEIGHTS_BF16)
+            pair |= table_code(generator, random.word[1]) << 8;
+        generator->codes[i] = (uint8_t)pair;
+        generator->codes[i + 1] = (uint8_t)(pair >> 8);
+        generator->noise[i] = (uint8_t)random.word[2];
+        generator->noise[i + 1] = (uint8_t)random.word[3];
+    }
+    for (size_t i = 0; i < COUNT_OF(generator->scales); i++)
+        generator->scales[i] = table_scale(generator, generator->noise[i]);
+    double rms = format == WEIGHTS_MXFP4 ? E2M1_RMS : format == WEIGHTS_BF16 ? 1 : FP8_RMS;
+    if (generator->family == DATA_LATTICE)
+        rms = E2M1_RMS * (format == WEIGHTS_MXFP4 || format == WEIGHTS_BF16 ? 1 : 64);
+    unsigned spread = block_spread(generator);
+    return rms * (spread == 3 ? 0.625 : spread == 1 ? 0.79 : 1);
+}
+
+ALWAYS_INLINE void mix_bytes_body(uint8_t *restrict out, const uint8_t *codes, const uint8_t *noise, uint8_t mask,
+                                  size_t bytes) {
+#pragma omp simd
+    for (size_t i = 0; i < bytes; i++)
+        out[i] = codes[i] ^ (noise[i] & mask);
+}
+VECTORISED(static, mix_bytes, (uint8_t * out, const uint8_t *codes, const uint8_t *noise, uint8_t mask, size_t bytes),
+           (out, codes, noise, mask, bytes))
+
+/* bf16 weights have no scales, so the row's goes into their exponents. */
+ALWAYS_INLINE void mix_bf16_body(uint8_t *restrict out, const uint8_t *codes, const uint8_t *noise, uint16_t mask,
+                                 int exponent, size_t bytes) {
+#pragma omp simd
+    for (size_t i = 0; i < bytes; i += 2) {
+        uint16_t code, flips;
+        memcpy(&code, codes + i, 2);
+        memcpy(&flips, noise + i, 2);
+        code = code & 0x7FFF ? (uint16_t)((code ^ (flips & mask)) + exponent * 128) : 0;
+        memcpy(out + i, &code, 2);
+    }
+}
+VECTORISED(static, mix_bf16,
+           (uint8_t * out, const uint8_t *codes, const uint8_t *noise, uint16_t mask, int exponent, size_t bytes),
+           (out, codes, noise, mask, exponent, bytes))
+
+/* A run of columns within one segment of one row. */
+typedef struct {
+    int offset, columns;
+    int exponent;
+    Draw code_windows, scale_windows;
+} Run;
+
+static void fill_codes(const Generator *generator, Run run, uint8_t *out) {
+    WeightFormat format = generator->layer.weights;
+    bool lattice = generator->family == DATA_LATTICE;
+    size_t offset = weight_row_bytes(format, run.offset), bytes = weight_row_bytes(format, run.columns);
+    const uint8_t *codes = generator->codes + (run.code_windows.word[0] % TABLE_WINDOWS & ~1U) + offset;
+    const uint8_t *noise = generator->noise + run.code_windows.word[1] % TABLE_WINDOWS + offset;
+    if (format == WEIGHTS_BF16)
+        mix_bf16(out, codes, noise, lattice ? 0x8000 : 0x800F, run.exponent, bytes);
+    else
+        mix_bytes(out, codes, noise, format == WEIGHTS_MXFP4 ? 0xFF : lattice ? 0x80 : 0x83, bytes);
+}
+
+static void fill_scales(const Generator *generator, const Run *run, int count, float *restrict out) {
+    int block = weight_block(generator->layer.weights);
+    const float *relative =
+        generator->scales + run->scale_windows.word[2] % TABLE_WINDOWS + (block ? run->offset / block : 0);
+    float top = (float)double_from_bits((uint64_t)(1023 + run->exponent) << 52);
+#pragma omp simd
+    for (int i = 0; i < count; i++)
+        out[i] = top * relative[i];
+}
+
+static Draw row_draw(const Generator *generator, Stream stream, WeightWindow window, int row, int segment) {
+    return draw(generator->seed, stream, (uint32_t)window.expert, (uint32_t)row, (uint32_t)segment * 4 + window.matrix);
+}
+
+/* Rows that share their scales share this draw. Gate and up share a per-tensor scale. */
+static Draw scale_draw(const Generator *generator, WeightWindow window, int row, int segment, Draw own) {
+    switch (generator->layer.weights) {
+    case WEIGHTS_FP8_BLOCK: return row_draw(generator, STREAM_SCALES, window, row / FP8_BLOCK, segment);
+    case WEIGHTS_FP8_CHANNEL: return row_draw(generator, STREAM_SCALES, window, row, 0);
+    case WEIGHTS_FP8_TENSOR:
+        window.matrix = window.matrix == MATRIX_UP ? MATRIX_GATE : window.matrix;
+        return row_draw(generator, STREAM_SCALES, window, 0, 0);
+    default: return own;
+    }
+}
+
+/* In `probe`, each row of W2 keeps one channel, with a code that is not zero. */
+static void keep_one_channel(const Generator *generator, WeightWindow window, int row, uint32_t first_channel,
+                             int exponent, uint8_t *codes) {
+    WeightFormat format = generator->layer.weights;
+    int column = (int)((first_channel % (1U << 30) + (uint32_t)row) % (uint32_t)generator->layer.global_intermediate) -
+                 window.column;
+    memset(codes, 0, weight_row_bytes(format, window.columns));
+    if (column < 0 || column >= window.columns)
+        return;
+    uint32_t word = row_draw(generator, STREAM_CODES, window, row, 0).word[0];
+    unsigned code = (word & 8) | (2 + word % 3);
+    double value = element_decode(ELEMENT_E2M1, code);
+    if (format == WEIGHTS_MXFP4) {
+        codes[column / 2] = (uint8_t)(code << (column % 2 * 4));
+    } else if (format == WEIGHTS_BF16) {
+        uint16_t wide = bf16_from_double(ldexp(value, exponent));
+        memcpy(codes + 2 * column, &wide, 2);
+    } else {
+        codes[column] = (uint8_t)element_encode(ELEMENT_E4M3FN, 64 * value, TIES_EVEN, true);
+    }
+}
+
+void generate_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
+    const Generator *generator = context;
+    WeightFormat format = generator->layer.weights;
+    bool down = window.matrix == MATRIX_DOWN;
+    Draw expert = draw(generator->seed, STREAM_EXPERT, (uint32_t)window.expert, down, 0);
+    int exponent = (down ? generator->second_exponent : generator->first_exponent) - (int)(expert.word[0] & 1);
+    int block = weight_block(format), end = window.column + window.columns;
+    for (int row = window.row; row < window.row + window.rows; row++) {
+        for (int column = window.column; column < end;) {
+            int segment = column / SEGMENT_COLUMNS, done = column - window.column;
+            Run run = {.offset = column % SEGMENT_COLUMNS,
+                       .code_windows = row_draw(generator, STREAM_CODES, window, row, segment)};
+            run.columns = MIN(SEGMENT_COLUMNS - run.offset, end - column);
+            run.scale_windows = scale_draw(generator, window, row, segment, run.code_windows);
+            run.exponent = exponent - (int)(run.scale_windows.word[3] & 1);
+            fill_codes(generator, run, codes + weight_row_bytes(format, done));
+            if (format == WEIGHTS_BF16)
+                *scales = 1;
+            else
+                fill_scales(generator, &run, weight_row_scales(format, run.columns),
+                            scales + (block ? done / block : 0));
+            column += run.columns;
+        }
+        if (down && generator->family == DATA_PROBE)
+            keep_one_channel(generator, window, row, expert.word[1], exponent, codes);
+        codes += weight_row_bytes(format, window.columns);
+        scales += weight_row_scales(format, window.columns);
+    }
+}
+
+void generate_bias(const void *context, WeightWindow window, float *bias) {
+    const Generator *generator = context;
+    double rms = window.matrix == MATRIX_DOWN ? 0.5 : generator->gate_rms / 6;
+    Draw random = {{0}};
+    for (int row = window.row; row < window.row + window.rows; row++) {
+        if (row == window.row || row % 4 == 0)
+            random = row_draw(generator, STREAM_BIAS, window, row / 4, 0);
+        double value = rms * gaussian(random.word[row % 4]);
+        if (generator->family == DATA_LATTICE) /* coarse, so that sums stay exact */
+            value = copysign(round_to_step(fabs(value), binade(rms) / 8), value);
+        *bias++ = (float)round_bf16(value);
+    }
+}

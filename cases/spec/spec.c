@@ -1,0 +1,221 @@
+#include "cases/spec/spec.h"
+
+#include "base/names.h"
+#include "base/numeric.h"
+#include "cases/spec/spec_keys.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdarg.h>
+
+const char *const DATA_FAMILY_NAMES[] = {"normal", "lattice", "probe", "edges", "outliers", "all", NULL};
+const char *const ROUTING_NAMES[] = {"uniform", "skewed", "single", "edges", "masked", "repeated", NULL};
+const char *const REDUCE_NAMES[] = {"none", "fp", "int8", "int6", "int4", "fp8", NULL};
+
+enum { LOG2_MAX_INPUT = 33, LOG2_MAX_WEIGHTS = 40 };
+
+Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, int tokens) {
+    return (Spec){.name = "",
+                  .model = "",
+                  .hidden = hidden,
+                  .intermediate = intermediate,
+                  .experts = experts,
+                  .top_k = top_k,
+                  .tokens = tokens,
+                  .weights = WEIGHTS_MXFP4,
+                  .activations = ACTIVATIONS_BF16,
+                  .alpha = 1,
+                  .limit = INFINITY,
+                  .tp = 1,
+                  .ep = 1,
+                  .rank = RANK_DISTINCT,
+                  .calls = {tokens + EARLIER_CALL_EXCESS},
+                  .call_count = 1,
+                  .repeats = 2,
+                  .expect_dispatch = "",
+                  .checkpoint = "",
+                  .data = DATA_ALL,
+                  .unsupported = "",
+                  .kernel = "",
+                  .expect = ""};
+}
+
+const char *spec_default_name(const Spec *spec, Arena *arena) {
+    Text name = {0};
+    if (*spec->model)
+        text_printf(&name, "%s", spec->model);
+    else
+        text_printf(&name, "%dx%d-e%dk%d", spec->hidden, spec->intermediate, spec->experts, spec->top_k);
+    if (*spec->checkpoint)
+        text_printf(&name, "-layer%d", spec->layer);
+    if (spec->reduce != REDUCE_NONE)
+        text_printf(&name, "-reduce-%s", REDUCE_NAMES[spec->reduce]);
+    else if (!*spec->unsupported)
+        text_printf(&name, "-%s-%s", WEIGHT_FORMAT_NAMES[spec->weights], ACTIVATION_FORMAT_NAMES[spec->activations]);
+    if (spec->tp > 1)
+        text_printf(&name, "-tp%d", spec->tp);
+    if (spec->ep > 1)
+        text_printf(&name, "-ep%d", spec->ep);
+    if (spec->routing != ROUTING_UNIFORM)
+        text_printf(&name, "-%s", ROUTING_NAMES[spec->routing]);
+    text_printf(&name, "-t%d", spec->tokens);
+    const char *copy = name.failed ? NULL : arena_strdup(arena, name.data);
+    text_free(&name);
+    return copy;
+}
+
+bool spec_layer_shape(const Spec *spec, Layer *layer) {
+    *layer = (Layer){.hidden = spec->hidden,
+                     .top_k = spec->top_k,
+                     .shared = spec->shared,
+                     .global_intermediate = spec->intermediate,
+                     .global_experts = spec->experts,
+                     .tp = spec->tp,
+                     .ep = spec->ep,
+                     .rank = MAX(spec->rank, 0),
+                     .weights = spec->weights,
+                     .shared_weights = spec->weights,
+                     .activations = spec->activations,
+                     .glu = spec->glu,
+                     .alpha = spec->alpha,
+                     .limit = spec->limit,
+                     .beta = spec->beta,
+                     .bias = spec->bias,
+                     .weight_at = spec->weight_at};
+    return layer_select_rank(layer);
+}
+
+static bool check_mx_multiple(const Spec *spec, const char *key, int size, Error *error) {
+    bool by_weights = weight_block(spec->weights) == MX_BLOCK;
+    if (size % MX_BLOCK == 0 || (!by_weights && activation_block(spec->activations) != MX_BLOCK))
+        return true;
+    return FAIL(error, "%s is %d, but %s %s need a multiple of %d, such as %d", key, size,
+                by_weights ? WEIGHT_FORMAT_NAMES[spec->weights] : ACTIVATION_FORMAT_NAMES[spec->activations],
+                by_weights ? "weights" : "activations", MX_BLOCK, ROUND_UP(size, MX_BLOCK));
+}
+
+static bool check_volumes(const Spec *spec, Error *error) {
+    int64_t matrix = (int64_t)spec->hidden * spec->intermediate, tokens = spec->tokens;
+    for (int i = 0; i < spec->call_count; i++)
+        tokens = MAX(tokens, spec->calls[i]);
+    if (matrix > INT_MAX)
+        return FAIL(error, "hidden × intermediate must be below 2^31");
+    if (3 * matrix * spec->experts > INT64_C(1) << LOG2_MAX_WEIGHTS)
+        return FAIL(error, "hidden, intermediate and experts make more than 2^%d weights", LOG2_MAX_WEIGHTS);
+    if (tokens * spec->hidden > INT64_C(1) << LOG2_MAX_INPUT)
+        return FAIL(error, "tokens × hidden is more than 2^%d in one call", LOG2_MAX_INPUT);
+    return true;
+}
+
+static bool check_glu(const Spec *spec, Error *error) {
+    if (!(spec->alpha > 0) || isinf(spec->alpha))
+        return FAIL(error, "alpha is %g, but must be finite and above 0", spec->alpha);
+    if (!(spec->limit > 0))
+        return FAIL(error, "limit is %g, but must be above 0; inf means no clamp", spec->limit);
+    return isfinite(spec->beta) || FAIL(error, "beta is %g, but must be finite", spec->beta);
+}
+
+static bool check_ranks(const Spec *spec, Error *error) {
+    int ranks = spec->tp * spec->ep;
+    Layer layer;
+    if (spec->rank >= ranks)
+        return FAIL(error, "rank is %d, but tp=%d and ep=%d give ranks 0 to %d", spec->rank, spec->tp, spec->ep,
+                    ranks - 1);
+    if (spec->reduce != REDUCE_NONE)
+        return ranks > 1 || FAIL(error, "reduce=%s needs tp to be 2 or more", REDUCE_NAMES[spec->reduce]);
+    return spec_layer_shape(spec, &layer) ||
+           FAIL(error, "rank %d is left empty: the ranks before it hold the whole layer", spec->rank);
+}
+
+bool spec_partial_gain(const Spec *spec, double *gain, Error *error) {
+    *gain = 1;
+    for (int i = 0; i < spec->option_count; i++) {
+        if (!names_equal(spec->options[i].key, "partial_gain"))
+            continue;
+        if (spec->reduce == REDUCE_NONE)
+            return FAIL(error, "opt.partial_gain applies only with reduce");
+        if (!parse_real(spec->options[i].value, NUMBERS_POINT, gain, error))
+            return FAIL_WITHIN(error, "opt.partial_gain");
+    }
+    return (*gain >= 0x1p-64 && *gain <= 0x1p64) ||
+           FAIL(error, "opt.partial_gain is %g, but must be from 2^-64 to 2^64", *gain);
+}
+
+bool spec_validate(const Spec *spec, Error *error) {
+    double gain = 1;
+    if (!spec_keys_in_range(spec, error) || !spec_partial_gain(spec, &gain, error))
+        return false;
+    if (spec->top_k > spec->experts)
+        return FAIL(error, "top_k is %d, but there are only %d experts", spec->top_k, spec->experts);
+    if (spec->shared >= spec->top_k)
+        return FAIL(error, "shared is %d, but must be below top_k (%d), which counts shared experts too", spec->shared,
+                    spec->top_k);
+    if (spec->nan_rows >= spec->tokens)
+        return FAIL(error, "nan_rows is %d, which leaves none of the %d tokens to judge", spec->nan_rows, spec->tokens);
+    bool has_weights = spec->reduce == REDUCE_NONE && !*spec->unsupported;
+    if (has_weights && (!check_mx_multiple(spec, "hidden", spec->hidden, error) ||
+                        !check_mx_multiple(spec, "intermediate", spec->intermediate, error)))
+        return false;
+    return check_volumes(spec, error) && check_glu(spec, error) && check_ranks(spec, error);
+}
+
+bool spec_list_add(SpecList *list, const Spec *spec, Error *error) {
+    if (list->count >= SPEC_MAX_ROWS)
+        return FAIL(error, "the cases make more than the limit of %d rows; split them over several runs",
+                    SPEC_MAX_ROWS);
+    Spec *specs = arena_grow(&list->arena, list->specs, list->count, sizeof *specs);
+    if (!specs)
+        return FAIL_NO_MEMORY(error);
+    list->specs = specs;
+    specs[list->count++] = *spec;
+    return true;
+}
+
+/* Tensor and expert parallelism each give at most two sizes, and the last rank may be added. */
+enum { MAX_DISTINCT_RANKS = 5 };
+
+static int distinct_ranks(const Spec *spec, int ranks[MAX_DISTINCT_RANKS]) {
+    Layer shapes[MAX_DISTINCT_RANKS];
+    Spec probe = *spec;
+    int count = 0, last = 0;
+    for (probe.rank = 0; probe.rank < spec->tp * spec->ep; probe.rank++) {
+        if (!spec_layer_shape(&probe, &shapes[count]))
+            continue;
+        int same = 0;
+        while (shapes[same].intermediate != shapes[count].intermediate || shapes[same].experts != shapes[count].experts)
+            same++;
+        if (same == count)
+            ranks[count++] = probe.rank;
+        last = probe.rank;
+    }
+    if (count && ranks[count - 1] != last)
+        ranks[count++] = last;
+    return count;
+}
+
+bool spec_list_add_rows(SpecList *rows, const Spec *spec, Error *error) {
+    int ranks[MAX_DISTINCT_RANKS] = {spec->reduce == REDUCE_NONE ? spec->rank : 0};
+    int rank_count = ranks[0] == RANK_DISTINCT ? distinct_ranks(spec, ranks) : 1;
+    Spec row = *spec;
+    for (int i = 0; i < rank_count; i++)
+        for (row.data = DATA_NORMAL, row.rank = ranks[i]; row.data < DATA_ALL; row.data++)
+            if ((spec->data == DATA_ALL || spec->data == row.data) && !spec_list_add(rows, &row, error))
+                return false;
+    return true;
+}
+
+void spec_list_note(SpecList *list, const char *format, ...) {
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    make_printable(line);
+    text_printf(&list->notes, "%s\n", line);
+}
+
+void spec_list_free(SpecList *list) {
+    text_free(&list->notes);
+    arena_free(&list->arena);
+    *list = (SpecList){0};
+}

@@ -1,0 +1,110 @@
+#include "cases/spec/spec_fill.h"
+
+#include "base/numeric.h"
+#include "cases/checkpoint/checkpoint.h"
+
+static bool load_checkpoint(const Spec *spec, SpecFiller *filler, Arena *arena, Error *error) {
+    Checkpoint *checkpoint = checkpoint_open(spec->checkpoint, spec->layer, error);
+    if (!checkpoint)
+        return false;
+    Layer layer;
+    checkpoint_layer(checkpoint, &layer);
+    filler->model = *checkpoint_model(checkpoint);
+    filler->model.name = arena_strdup(arena, filler->model.name);
+    /* A kernel is given one weight format. Servers, too, run a shared expert of another format apart. */
+    if (layer.shared_weights != layer.weights)
+        filler->model.shared = 0;
+    checkpoint_close(checkpoint);
+    return filler->model.name || FAIL_NO_MEMORY(error);
+}
+
+static bool load_model(const Spec *spec, SpecFiller *filler, Arena *arena, Error *error) {
+    const char *source = *spec->checkpoint ? spec->checkpoint : spec->model;
+    if (filler->source == source && filler->layer == spec->layer)
+        return true;
+    filler->source = source;
+    filler->layer = spec->layer;
+    return *spec->checkpoint ? load_checkpoint(spec, filler, arena, error)
+                             : model_load(&filler->model, source, arena, error) || FAIL_WITHIN(error, "model");
+}
+
+static void fill_experts(Spec *spec, const bool *given, const Model *model) {
+    int room =
+        MIN(given[KEY_EXPERTS] ? spec->experts : SPEC_MAX_TOP_K, given[KEY_TOP_K] ? spec->top_k : SPEC_MAX_TOP_K);
+    /* Fewer experts of a checkpoint are its first ones, which are not shared. */
+    bool cut = *spec->checkpoint && given[KEY_EXPERTS] && spec->experts < model->router.experts + model->shared;
+    if (!given[KEY_SHARED])
+        spec->shared = cut ? 0 : MIN(model->shared, room - 1);
+    if (!given[KEY_EXPERTS])
+        spec->experts = model->router.experts + spec->shared;
+    if (!given[KEY_TOP_K])
+        spec->top_k = MIN(model->router.top_k + spec->shared, spec->experts);
+}
+
+static bool fill_from_model(Spec *spec, const bool *given, const Model *model, Error *error) {
+    if (!given[KEY_WEIGHTS] && model->foreign_weights)
+        return FAIL(error, "model %s has %s weights, which moecheck has no format for; give the key weights",
+                    model->name, model->foreign_weights);
+    Spec usual = model_spec(model);
+    spec->model = model->name;
+    spec->hidden = given[KEY_HIDDEN] ? spec->hidden : usual.hidden;
+    spec->intermediate = given[KEY_INTERMEDIATE] ? spec->intermediate : usual.intermediate;
+    spec->weights = given[KEY_WEIGHTS] ? spec->weights : usual.weights;
+    if (!given[KEY_ACTIVATIONS] && spec->weights == usual.weights)
+        spec->activations = usual.activations;
+    spec->glu = given[KEY_GLU] ? spec->glu : usual.glu;
+    spec->alpha = given[KEY_ALPHA] ? spec->alpha : usual.alpha;
+    spec->limit = given[KEY_LIMIT] ? spec->limit : usual.limit;
+    spec->beta = given[KEY_BETA] ? spec->beta : usual.beta;
+    spec->bias = given[KEY_BIAS] ? spec->bias : usual.bias;
+    spec->weight_at = given[KEY_WEIGHT_AT] ? spec->weight_at : usual.weight_at;
+    fill_experts(spec, given, model);
+    return true;
+}
+
+static bool check_against_checkpoint(const Spec *spec, const Model *model, Error *error) {
+    int routed = spec->experts - spec->shared;
+    if (spec->hidden != model->hidden || spec->intermediate != model->intermediate || spec->weights != model->weights ||
+        (spec->bias && !model->bias))
+        return FAIL(error, "%s has hidden=%d,intermediate=%d,weights=%s,bias=%d; a case cannot change these",
+                    spec->checkpoint, model->hidden, model->intermediate, WEIGHT_FORMAT_NAMES[model->weights],
+                    model->bias);
+    if (spec->shared ? spec->shared != model->shared || routed != model->router.experts
+                     : routed > model->router.experts)
+        return FAIL(error, "%s has experts=%d,shared=%d; a case may use all of them, or fewer with shared=0",
+                    spec->checkpoint, model->router.experts + model->shared, model->shared);
+    return checkpoint_model_allows(model, spec->activations, error);
+}
+
+/* An all-reduce has no experts, so it needs only `hidden`. */
+static bool require_sizes(Spec *spec, const bool *given, Error *error) {
+    for (SpecKey key = KEY_HIDDEN; key <= (spec->reduce == REDUCE_NONE ? KEY_TOP_K : KEY_HIDDEN); key++)
+        if (!given[key])
+            return FAIL(error, "%s is missing; a case needs model, or hidden, intermediate, experts and top_k",
+                        SPEC_KEY_NAMES[key].name);
+    spec->intermediate = given[KEY_INTERMEDIATE] ? spec->intermediate : spec->hidden;
+    spec->top_k = MAX(spec->top_k, 1);
+    spec->experts = given[KEY_EXPERTS] ? spec->experts : spec->top_k;
+    return true;
+}
+
+static bool fill_layer(Spec *spec, const bool *given, SpecFiller *filler, Arena *arena, Error *error) {
+    if (given[KEY_CHECKPOINT] != given[KEY_LAYER])
+        return FAIL(error, "checkpoint and layer go together; give both");
+    if (given[KEY_CHECKPOINT] && given[KEY_MODEL])
+        return FAIL(error, "a checkpoint says which model it is; leave out the key model");
+    if (!given[KEY_CHECKPOINT] && !given[KEY_MODEL])
+        return require_sizes(spec, given, error);
+    return load_model(spec, filler, arena, error) && fill_from_model(spec, given, &filler->model, error) &&
+           (!given[KEY_CHECKPOINT] || check_against_checkpoint(spec, &filler->model, error));
+}
+
+bool spec_fill(Spec *spec, const bool *given, SpecFiller *filler, Arena *arena, Error *error) {
+    if (!fill_layer(spec, given, filler, arena, error))
+        return false;
+    if (!given[KEY_CALLS])
+        spec->calls[0] = spec->tokens + EARLIER_CALL_EXCESS;
+    if (!given[KEY_NAME])
+        spec->name = spec_default_name(spec, arena);
+    return spec->name || FAIL_NO_MEMORY(error);
+}

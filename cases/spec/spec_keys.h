@@ -1,0 +1,55 @@
+/* The keys of a case: their names, and their values to and from text. A new key is one row in each table. */
+#pragma once
+
+#include "base/csv/csv_table.h"
+#include "cases/spec/spec.h"
+
+typedef enum {
+    KEY_NAME,
+    KEY_MODEL,
+    KEY_KERNEL,
+    KEY_EXPECT,
+    KEY_HIDDEN, /* from here on, in the order of the canonical text */
+    KEY_INTERMEDIATE,
+    KEY_EXPERTS,
+    KEY_TOP_K,
+    KEY_TOKENS,
+    KEY_WEIGHTS,
+    KEY_ACTIVATIONS,
+    KEY_GLU,
+    KEY_ALPHA,
+    KEY_LIMIT,
+    KEY_BETA,
+    KEY_BIAS,
+    KEY_WEIGHT_AT,
+    KEY_SHARED,
+    KEY_TP,
+    KEY_EP,
+    KEY_RANK,
+    KEY_REDUCE,
+    KEY_ROUTING,
+    KEY_CALLS,
+    KEY_REPEATS,
+    KEY_NAN_ROWS,
+    KEY_EXPECT_DISPATCH,
+    KEY_CHECKPOINT,
+    KEY_LAYER,
+    KEY_UNSUPPORTED,
+    KEY_DATA,
+    KEY_SEED,
+    KEY_COUNT
+} SpecKey;
+
+/* Indexed by SpecKey; ends with {0}. */
+extern const CsvColumn SPEC_KEY_NAMES[];
+
+/* By default one call comes before the case's own, with this many more tokens. */
+enum { EARLIER_CALL_EXCESS = 9 };
+
+/* Sets a key from one trimmed value, which a text key goes on pointing to. */
+bool spec_key_set(Spec *spec, SpecKey key, const char *value, NumberStyle numbers, Error *error);
+bool spec_keys_in_range(const Spec *spec, Error *error);
+
+/* In a value, %2C stands for a comma, %7C for a bar and so on. Any other % is itself. */
+void spec_append_escaped(Text *text, const char *value);
+void spec_unescape(char *value);

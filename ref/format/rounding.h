@@ -1,0 +1,106 @@
+/* Rounding on doubles, without branches or calls, so that loops over it vectorise. Each function is monotonic. */
+#pragma once
+
+#include "ref/fast/simd.h"
+#include "ref/format/formats.h"
+
+#include <math.h>
+
+/* Half the distance between neighbouring fp32 values near 1. */
+#define EPSILON 0x1p-24
+
+ALWAYS_INLINE uint64_t double_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+ALWAYS_INLINE double double_from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Unlike fmin and fmax these are one instruction. A NaN in `b` comes through. */
+ALWAYS_INLINE double lesser(double a, double b) {
+    return a < b ? a : b;
+}
+ALWAYS_INLINE double greater(double a, double b) {
+    return a > b ? a : b;
+}
+
+/* The largest and the smallest magnitude in [lo, hi]. */
+ALWAYS_INLINE double far_end(double lo, double hi) {
+    return greater(-lo, hi);
+}
+ALWAYS_INLINE double near_end(double lo, double hi) {
+    return greater(0, greater(lo, -hi));
+}
+
+/* The power of two at or below |value|; 0 for 0. */
+ALWAYS_INLINE double binade(double value) {
+    return double_from_bits(double_bits(value) & 0x7FF0000000000000);
+}
+
+/* The largest power of two that divides `value`; infinite for 0. */
+ALWAYS_INLINE double grain_of(double value) {
+    double magnitude = fabs(value);
+    uint64_t bits = double_bits(magnitude);
+    double lowest_bit = magnitude == binade(magnitude) ? magnitude : magnitude - double_from_bits(bits & (bits - 1));
+    return magnitude == 0 ? INFINITY : lowest_bit;
+}
+
+ALWAYS_INLINE double bf16_ulp(double value) {
+    return binade(value) * 0x1p-7;
+}
+
+/* Adding 2^52 steps leaves no room for a fraction of a step. */
+ALWAYS_INLINE double round_to_step(double magnitude, double step) {
+    double shifter = step * 0x1p52;
+    return (magnitude + shifter) - shifter;
+}
+
+ALWAYS_INLINE double round_bf16(double value) {
+    return copysign(round_to_step(fabs(value), greater(0x1p-133, bf16_ulp(value))), value);
+}
+
+ALWAYS_INLINE double truncate_bf16(double value) {
+    return double_from_bits(double_bits(value) & 0xFFFFE00000000000);
+}
+
+/* The values of a small format, with saturation. */
+typedef struct {
+    double least_normal, relative_step, max;
+    double tie_nudge; /* a factor just above 1 sends ties away from zero */
+} Grid;
+
+static inline Grid grid_of(Element element, Ties ties) {
+    const ElementInfo *info = element_info(element);
+    return (Grid){ldexp(1, 1 - info->bias), ldexp(1, -info->mantissa_bits), info->max,
+                  ties == TIES_AWAY ? 1 + 0x1p-50 : 1};
+}
+
+ALWAYS_INLINE double round_to_grid(Grid grid, double value) {
+    double magnitude = lesser(grid.max, fabs(value));
+    double step = greater(grid.least_normal, binade(magnitude)) * grid.relative_step;
+    return copysign(round_to_step(magnitude * grid.tie_nudge, step), value);
+}
+
+/* A row of values, each with the interval that a right kernel's fp32 value lies in. */
+typedef struct {
+    double *nominal;
+    float *lo, *hi;
+} Intervals;
+
+ALWAYS_INLINE Intervals intervals_at(Intervals row, size_t offset) {
+    return (Intervals){row.nominal + offset, row.lo + offset, row.hi + offset};
+}
+
+ALWAYS_INLINE void round_row_bf16(Intervals row, int count) {
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        row.nominal[i] = round_bf16(row.nominal[i]);
+        row.lo[i] = (float)round_bf16(row.lo[i]);
+        row.hi[i] = (float)round_bf16(row.hi[i]);
+    }
+}

@@ -1,0 +1,258 @@
+#include "ref/moe/pass.h"
+
+#include "base/numeric.h"
+#include "ref/stage/glu.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <stdlib.h>
+
+/* Memory for a chunk's GEMM 2 results, and for the activations of the groups under way. */
+enum { CHUNK_BYTES = 256 << 20, SPACE_BYTES = 320 << 20 };
+enum { ROUTES_PER_TASK = 8 };
+
+int selection_token(Selection selection, int place) {
+    return selection.tokens ? selection.tokens[place] : place;
+}
+
+double route_output_weight(const Layer *layer, const Route *route) {
+    return layer->weight_at == WEIGHT_AT_OUTPUT ? route->weight : 1;
+}
+
+ThreadScratch *pass_scratch(const Pass *pass) {
+    return &pass->threads[omp_get_thread_num()];
+}
+
+static int compare_routes(const void *left, const void *right) {
+    const Route *a = left, *b = right;
+    return a->expert != b->expert ? a->expert - b->expert : a->row != b->row ? a->row - b->row : a->slot - b->slot;
+}
+
+static double routing_weight(const Pass *pass, int recipe, int token, int slot) {
+    double weight = pass->selection.batch->weights[(size_t)token * pass->layer->top_k + slot];
+    return pass->recipes[recipe].route == PRECISION_BF16 ? round_bf16(weight) : weight;
+}
+
+static void list_routes(Pass *pass, Selection selection, int first_row, int rows) {
+    const Layer *layer = pass->layer;
+    pass->route_count = 0;
+    for (int row = first_row; row < first_row + rows; row++) {
+        int token = selection_token(selection, row % selection.count), recipe = row / selection.count;
+        if (batch_is_padding(selection.batch, layer, token))
+            continue;
+        for (int slot = 0; slot < layer->top_k; slot++) {
+            int expert = layer_local_expert(layer, selection.batch->ids[(size_t)token * layer->top_k + slot]);
+            if (expert >= 0)
+                pass->routes[pass->route_count++] =
+                    (Route){token, recipe, row, slot, expert, routing_weight(pass, recipe, token, slot)};
+        }
+    }
+    qsort(pass->routes, (size_t)pass->route_count, sizeof *pass->routes, compare_routes);
+}
+
+/* Splits each expert's routes into equal groups. Returns how many there are. */
+static int list_groups(const Pass *pass, int *largest) {
+    int count = 0, most = MIN(GROUP_OPERANDS, pass->space_routes);
+    *largest = 1;
+    for (int first = 0, end = 0; first < pass->route_count; first = end) {
+        while (end < pass->route_count && pass->routes[end].expert == pass->routes[first].expert)
+            end++;
+        int parts = CEIL_DIV(end - first, most), size = CEIL_DIV(end - first, parts);
+        for (int start = first; start < end; start += size)
+            pass->groups[count++] = (Group){pass->routes[first].expert, start, MIN(size, end - start), 0};
+        *largest = MAX(*largest, size);
+    }
+    for (int i = 0; i < count; i++)
+        pass->groups[i].left = count - i;
+    return count;
+}
+
+/* The row that is quantised for GEMM 1. */
+static void expert_input(const Pass *pass, int recipe, int token, double weight, Intervals row) {
+    const Layer *layer = pass->layer;
+    const uint16_t *x = pass->selection.batch->x + (size_t)token * layer->hidden;
+    for (int i = 0; i < layer->hidden; i++)
+        row.nominal[i] = row.lo[i] = row.hi[i] = bf16_to_float(x[i]);
+    for (int i = 0; layer->weight_at == WEIGHT_AT_INPUT && i < layer->hidden; i++) {
+        double product = weight * row.nominal[i];
+        row.nominal[i] = pass->recipes[recipe].exact ? product : round_bf16((float)product);
+        row.lo[i] = row.hi[i] = (float)row.nominal[i];
+    }
+}
+
+static void quantize_input(const Pass *pass, const Route *route, Workspace own) {
+    const Layer *layer = pass->layer;
+    const Recipe *recipe = &pass->recipes[route->recipe];
+    Intervals row = {own.x_values, pass_scratch(pass)->x_lo, pass_scratch(pass)->x_hi};
+    expert_input(pass, route->recipe, route->token, route->weight, row);
+    *own.operands =
+        (Operand){.recipe = recipe, .bias_factor = 1, .straddles = own.straddles, .scale_errors = own.scale_errors};
+    Quantizer quantizer = {layer->activations, recipe->x_rule, layer->x_scale, pass->x_amax[route->recipe]};
+    operand_quantize(own.operands, row, layer->hidden, &quantizer);
+}
+
+static double glu_weight(const Layer *layer, const Route *route) {
+    return layer->weight_at == WEIGHT_AT_GLU ? route->weight : 1;
+}
+
+static void first_gemm_tile(const Pass *pass, Group group, const Workspace *space, int row, int rows) {
+    const Layer *layer = pass->layer;
+    ThreadScratch *scratch = pass_scratch(pass);
+    Product product = {space->operands, space->x_values, group.count, scratch->gate, TILE_ROWS, NULL};
+    product_load_tile(&scratch->product, layer, group.expert, MATRIX_GATE, row, rows);
+    product_compute(&scratch->product, &product);
+    product.out = scratch->up;
+    product_load_tile(&scratch->product, layer, group.expert, MATRIX_UP, row, rows);
+    product_compute(&scratch->product, &product);
+    for (int i = 0; i < group.count; i++) {
+        const Route *route = &pass->routes[group.first + i];
+        glu_apply(layer, &pass->recipes[route->recipe], glu_weight(layer, route),
+                  intervals_at(scratch->gate, i * TILE_ROWS), intervals_at(scratch->up, i * TILE_ROWS),
+                  scratch->product.tile.rows, intervals_at(space->mid, (size_t)i * layer->intermediate + row));
+    }
+}
+
+static void quantize_mid(const Pass *pass, const Route *route, Workspace own) {
+    const Layer *layer = pass->layer;
+    const Recipe *recipe = &pass->recipes[route->recipe];
+    own.operands->bias_factor = glu_weight(layer, route);
+    Quantizer quantizer = {layer->activations, recipe->mid_rule, layer->mid_scale, pass->mid_amax[route->recipe]};
+    operand_quantize(own.operands, own.mid, layer->intermediate, &quantizer);
+}
+
+static void split_operand(const Workspace *space, int place, const double *values, int columns, bool pays) {
+    Operand *operand = &space->operands[place];
+    operand->split = split_at(space->splits, (size_t)place, columns);
+    if (pays)
+        split_row(&operand->split, values + (size_t)place * columns, columns, operand->scale, operand->max);
+}
+
+static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
+    const Layer *layer = pass->layer;
+    int height = product_tile_rows(layer->intermediate, group.left);
+    bool splits = split_pays(layer_expert_format(layer, group.expert), group.count);
+#pragma omp taskloop grainsize(ROUTES_PER_TASK)
+    for (int i = 0; i < group.count; i++) {
+        quantize_input(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
+        split_operand(space, i, space->x_values, layer->hidden, splits);
+    }
+#pragma omp taskloop grainsize(1)
+    for (int row = 0; row < layer->intermediate; row += height)
+        first_gemm_tile(pass, group, space, row, height);
+    if (!quantizes_mid)
+        return;
+#pragma omp taskloop grainsize(ROUTES_PER_TASK)
+    for (int i = 0; i < group.count; i++) {
+        quantize_mid(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
+        split_operand(space, i, space->mid.nominal, layer->intermediate, splits);
+    }
+}
+
+/* A thread takes one group at a time through every step, so it waits for no other and finds its data in its own cache.
+ * Once it has no group, or no room for one, it helps with the others' tasks. */
+static void run_routes(Pass *pass, bool quantizes_mid, GroupVisitor *visit, void *context) {
+    int largest = 0, groups = list_groups(pass, &largest), taken = 0;
+#pragma omp parallel
+    if ((omp_get_thread_num() + 1) * largest <= pass->space_routes) {
+        Workspace space = workspace_from(&pass->space, pass->layer, (size_t)omp_get_thread_num() * largest);
+        for (;;) {
+            int next = 0;
+#pragma omp atomic capture
+            next = taken++;
+            if (next >= groups)
+                break;
+            run_group(pass, pass->groups[next], &space, quantizes_mid);
+            visit(pass, pass->groups[next], &space, context);
+        }
+    }
+}
+
+void pass_run(Pass *pass, int first_row, int rows, GroupVisitor *visit, void *context) {
+    list_routes(pass, pass->selection, first_row, rows);
+    run_routes(pass, true, visit, context);
+}
+
+static void measure_mid(const Pass *pass, Group group, const Workspace *space, void *context) {
+    (void)context;
+    int length = pass->layer->intermediate;
+    for (int i = 0; i < group.count; i++) {
+        Amax own = amax_of(intervals_at(space->mid, (size_t)i * length), length);
+        Amax *whole = &pass->mid_amax[pass->routes[group.first + i].recipe];
+#pragma omp critical(mid_amax)
+        *whole = amax_merge(*whole, own);
+    }
+}
+
+/* Per-tensor scales depend on the whole batch, so it takes a pass of its own to find them. Every token counts towards
+ * the input's scale, wherever it is routed; with the weight on the input, every route of this rank does. */
+static void measure_tensors(Pass *pass) {
+    const Layer *layer = pass->layer;
+    const Batch *batch = pass->selection.batch;
+    Intervals row = {pass->space.x_values, pass->threads->x_lo, pass->threads->x_hi};
+    bool per_route = layer->weight_at == WEIGHT_AT_INPUT;
+    for (int recipe = 0; recipe < pass->recipe_count; recipe++)
+        for (int token = 0; token < batch->tokens; token++)
+            for (int slot = 0; slot < (per_route ? layer->top_k : 1) && !batch_is_padding(batch, layer, token);
+                 slot++) {
+                if (per_route && layer_local_expert(layer, batch->ids[(size_t)token * layer->top_k + slot]) < 0)
+                    continue;
+                expert_input(pass, recipe, token, routing_weight(pass, recipe, token, slot), row);
+                pass->x_amax[recipe] = amax_merge(pass->x_amax[recipe], amax_of(row, layer->hidden));
+            }
+    for (int first = 0, rows = batch->tokens * pass->recipe_count; first < rows; first += pass->chunk_rows) {
+        list_routes(pass, (Selection){batch, NULL, batch->tokens}, first, MIN(pass->chunk_rows, rows - first));
+        run_routes(pass, false, measure_mid, NULL);
+    }
+}
+
+static void allocate_buffers(Pass *pass, int rows) {
+    const Layer *layer = pass->layer;
+    Arena *arena = &pass->arena;
+    size_t hidden = (size_t)layer->hidden;
+    int most_rows = (int)MAX(1, CHUNK_BYTES / (hidden * INTERVAL_BYTES * layer->top_k));
+    pass->chunk_rows = CEIL_DIV(rows, CEIL_DIV(rows, most_rows));
+    size_t routes = (size_t)pass->chunk_rows * layer->top_k;
+    int threads = omp_get_max_threads(), most_routes = (int)MAX(1, SPACE_BYTES / workspace_route_bytes(layer));
+    int operands = MIN(GROUP_OPERANDS, MIN((int)routes, most_routes));
+    /* Every group gets the room of the largest, so a few experts can use more than there are routes. */
+    pass->space_routes = MIN(MIN(threads * operands, 2 * (int)routes), most_routes);
+    pass->space = workspace_allocate(layer, (size_t)pass->space_routes, arena);
+    pass->routes = ARENA_NEW(arena, Route, routes);
+    pass->groups = ARENA_NEW(arena, Group, routes);
+    pass->threads = ARENA_NEW(arena, ThreadScratch, threads);
+    for (int thread = 0; pass->threads && thread < threads; thread++)
+        pass->threads[thread] =
+            (ThreadScratch){product_scratch(layer, operands, arena), intervals_allocate(operands * TILE_ROWS, arena),
+                            intervals_allocate(operands * TILE_ROWS, arena), ARENA_NEW(arena, float, hidden),
+                            ARENA_NEW(arena, float, hidden)};
+}
+
+bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
+               Error *error) {
+    *pass = (Pass){.layer = layer, .selection = selection, .recipe_count = recipe_count};
+    if (layer->activations == ACTIVATIONS_AUTO)
+        return FAIL(error, "the reference needs an activation format, not 'auto'");
+    if (activation_block(layer->activations) == MX_BLOCK &&
+        (layer->hidden % MX_BLOCK || layer->intermediate % MX_BLOCK))
+        return FAIL(error, "%s activations need sizes that are multiples of 32, not %d and %d",
+                    ACTIVATION_FORMAT_NAMES[layer->activations], layer->hidden, layer->intermediate);
+    bool per_tensor = layer->activations == ACTIVATIONS_FP8_TENSOR;
+    pass->recipes = arena_copy(&pass->arena, recipes, recipe_count * sizeof *recipes);
+    pass->x_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);
+    pass->mid_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);
+    allocate_buffers(pass, MAX(1, (per_tensor ? selection.batch->tokens : selection.count) * recipe_count));
+    if (pass->arena.failed) {
+        pass_close(pass);
+        return FAIL(error, "out of memory for the reference of a %d×%d layer", layer->hidden, layer->intermediate);
+    }
+    /* The threads are ours. An OpenMP build of OpenBLAS sees that for itself, and would apply the limit to us. */
+    if (openblas_get_parallel() == OPENBLAS_THREAD && openblas_get_num_threads() != 1)
+        openblas_set_num_threads(1);
+    if (per_tensor)
+        measure_tensors(pass);
+    return true;
+}
+
+void pass_close(Pass *pass) {
+    arena_free(&pass->arena);
+}

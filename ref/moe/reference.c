@@ -1,0 +1,115 @@
+#include "ref/moe/reference.h"
+
+#include "base/numeric.h"
+#include "ref/moe/pass.h"
+#include "ref/stage/combine.h"
+
+#include <omp.h>
+
+bool envelope_allocate(Envelope *envelope, int tokens, int hidden, Arena *arena, Error *error) {
+    Intervals values = intervals_allocate((size_t)tokens * hidden, arena);
+    *envelope = (Envelope){tokens, hidden, values.nominal, values.lo, values.hi, ARENA_NEW(arena, TokenNoise, tokens)};
+    return (values.nominal && values.lo && values.hi && envelope->noise) ||
+           FAIL(error, "out of memory for the reference of %d tokens", tokens);
+}
+
+Envelope envelope_rows(const Envelope *envelope, int first, int tokens) {
+    size_t offset = (size_t)first * envelope->hidden;
+    return (Envelope){tokens,
+                      envelope->hidden,
+                      envelope->y + offset,
+                      envelope->lo + offset,
+                      envelope->hi + offset,
+                      envelope->noise + first};
+}
+
+static double round_output(double value, const Recipe *recipe) {
+    return round_bf16(recipe_truncates(recipe) ? truncate_bf16(value) : value);
+}
+
+void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y) {
+    for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
+        y[i] = bf16_from_double(round_output(envelope->y[i], recipe));
+}
+
+void envelope_round(Envelope *envelope, const Recipe *recipe) {
+#pragma omp parallel for
+    for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
+        envelope->y[i] = round_output(envelope->y[i], recipe);
+}
+
+/* GEMM 2's results for one chunk of rows, in the order of the pass's routes. */
+typedef struct {
+    Intervals z;
+    ProductVariance *variances;
+    int *route_of_slot; /* [row][top_k], or -1 */
+    Term *terms;        /* [thread][top_k] */
+} Results;
+
+static void second_gemm(const Pass *pass, Group group, const Workspace *space, void *context) {
+    const Results *results = context;
+    const Layer *layer = pass->layer;
+    int height = product_tile_rows(layer->hidden, group.left);
+#pragma omp taskloop grainsize(1)
+    for (int row = 0; row < layer->hidden; row += height) {
+        ProductScratch *scratch = &pass_scratch(pass)->product;
+        product_load_tile(scratch, layer, group.expert, MATRIX_DOWN, row, height);
+        product_compute(scratch, &(Product){space->operands, space->mid.nominal, group.count,
+                                            intervals_at(results->z, (size_t)group.first * layer->hidden + row),
+                                            (size_t)layer->hidden, results->variances + group.first});
+    }
+}
+
+static void combine_row(const Pass *pass, const Results *results, const int *routes, int row, Envelope out) {
+    const Layer *layer = pass->layer;
+    Intervals y = {out.y, out.lo, out.hi};
+    Selection selection = pass->selection;
+    if (batch_is_padding(selection.batch, layer, selection_token(selection, row % selection.count))) {
+        for (int i = 0; i < layer->hidden; i++)
+            y.nominal[i] = y.lo[i] = y.hi[i] = NAN;
+        return;
+    }
+    Term *terms = results->terms + (size_t)omp_get_thread_num() * layer->top_k;
+    int count = 0;
+    for (const int *route = routes; route < routes + layer->top_k; route++)
+        if (*route >= 0)
+            terms[count++] = (Term){intervals_at(results->z, (size_t)*route * layer->hidden),
+                                    route_output_weight(layer, &pass->routes[*route]), selection.batch->weight_error,
+                                    results->variances[*route]};
+    combine_terms(terms, count, &pass->recipes[row / selection.count], layer->hidden, y, out.noise);
+}
+
+static void evaluate_chunk(Pass *pass, Results *results, int first, int rows, const Envelope *envelope) {
+    size_t top_k = (size_t)pass->layer->top_k;
+    memset(results->variances, 0, rows * top_k * sizeof *results->variances);
+    pass_run(pass, first, rows, second_gemm, results);
+    memset(results->route_of_slot, -1, rows * top_k * sizeof *results->route_of_slot);
+    for (int route = 0; route < pass->route_count; route++)
+        results->route_of_slot[(pass->routes[route].row - first) * top_k + pass->routes[route].slot] = route;
+        /* Threads that began on neighbouring rows would all wait for the same fresh pages. */
+#pragma omp parallel for schedule(guided)
+    for (int row = first; row < first + rows; row++)
+        combine_row(pass, results, results->route_of_slot + (row - first) * top_k, row,
+                    envelope_rows(envelope, row, 1));
+}
+
+bool reference_evaluate_many(const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
+                             Envelope *envelope, Error *error) {
+    Pass pass;
+    if (!pass_open(&pass, layer, selection, recipes, recipe_count, error))
+        return false;
+    size_t routes = (size_t)pass.chunk_rows * layer->top_k;
+    Results results = {intervals_allocate(routes * layer->hidden, &pass.arena),
+                       ARENA_NEW(&pass.arena, ProductVariance, routes), ARENA_NEW(&pass.arena, int, routes),
+                       ARENA_NEW(&pass.arena, Term, (size_t)omp_get_max_threads() * layer->top_k)};
+    bool ok = !pass.arena.failed || FAIL(error, "out of memory for the reference of %d tokens", selection.count);
+    for (int first = 0, rows = selection.count * recipe_count; ok && first < rows; first += pass.chunk_rows)
+        evaluate_chunk(&pass, &results, first, MIN(pass.chunk_rows, rows - first), envelope);
+    pass_close(&pass);
+    return ok;
+}
+
+bool reference_evaluate(const Layer *layer, const Batch *batch, const Recipe *recipe, Envelope *envelope,
+                        Error *error) {
+    return reference_evaluate_many(layer, (Selection){batch, NULL, batch->tokens}, recipe, 1, envelope, error);
+}

@@ -1,0 +1,55 @@
+/* A recipe says where a kernel rounds. docs/reference.md defines the keys. */
+#pragma once
+
+#include "base/text.h"
+#include "ref/format/formats.h"
+
+/* From most to least precise. */
+typedef enum { PRECISION_F32, PRECISION_BF16, PRECISION_ANY } Precision;
+
+typedef enum {
+    RULE_FLOOR,
+    RULE_RCEIL,
+    RULE_EVEN,
+    RULE_CEIL,
+    RULE_EVEN175,
+    RULE_NEAR15,
+    RULE_NOEMAX,
+    RULE_RFLOOR,
+    RULE_ANY /* one of the first three */
+} ScaleRule;
+extern const char *const SCALE_RULE_NAMES[];
+
+typedef enum { FP8_FN, FP8_FNUZ } Fp8Flavour;
+typedef enum { OUTPUT_NEAREST, OUTPUT_TRUNCATE } OutputRounding;
+
+typedef struct {
+    Precision gemm1, gate, glu;         /* before GEMM 2: `any` is resolved by search */
+    Precision gemm2, weighted, combine; /* after it: `any` is a hull */
+    ScaleRule x_rule, mid_rule;
+    Ties ties;
+    Fp8Flavour fp8;
+    double fp8_max;     /* 0: the format's */
+    double scale_floor; /* least block maximum that a dynamic or MX scale is made from; 0: none */
+    Precision dequant;
+    Precision route; /* the routing weights */
+    OutputRounding output;
+    int bits, promote;
+    bool repeatable;
+    bool exact; /* nothing is rounded or quantised */
+} Recipe;
+
+/* The empty recipe: every key is `any` or has its default. */
+Recipe recipe_unknown(void);
+bool recipe_parse(Recipe *recipe, const char *text, Error *error);
+/* Sets the keys that `text` gives, and leaves the rest. */
+bool recipe_amend(Recipe *recipe, const char *text, Error *error);
+/* `any` where the two differ and the key allows it; otherwise the one with fewer bits. */
+Recipe recipe_covering(const Recipe *a, const Recipe *b);
+/* Canonical. Leaves out keys that are `any` or have their default; "any" if nothing is left. */
+void recipe_format(const Recipe *recipe, Text *text);
+bool recipe_equal(const Recipe *a, const Recipe *b);
+/* A sum that is kept in bf16 has no fp32 result to truncate. */
+bool recipe_truncates(const Recipe *recipe);
+/* With each `any` replaced by f32 or rceil. */
+Recipe recipe_plain(Recipe recipe);

@@ -1,0 +1,11 @@
+/* The gated linear unit over intervals. */
+#pragma once
+
+#include "ref/format/rounding.h"
+#include "ref/moe/layer.h"
+#include "ref/recipe/recipe.h"
+
+/* out = factor · act(min(gate, limit)) · (clamp(up) + beta), with the recipe's `gemm1`, `gate` and `glu` roundings.
+ * Overwrites `gate` and `up`. */
+void glu_apply(const Layer *layer, const Recipe *recipe, double factor, Intervals gate, Intervals up, int count,
+               Intervals out);

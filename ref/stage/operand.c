@@ -1,0 +1,164 @@
+#include "ref/stage/operand.h"
+
+#include "base/numeric.h"
+#include "ref/format/quantize.h"
+
+ALWAYS_INLINE Amax measure(Intervals row, int count) {
+    double nominal = 0;
+    float lo = 0, hi = 0;
+#pragma omp simd reduction(max : lo, nominal, hi)
+    for (int i = 0; i < count; i++) {
+        float near = MAX(row.lo[i], -row.hi[i]), far = MAX(-row.lo[i], row.hi[i]);
+        lo = MAX(lo, near);
+        hi = MAX(hi, far);
+        nominal = greater(nominal, fabs(row.nominal[i]));
+    }
+    return (Amax){lo, nominal, hi};
+}
+
+Amax amax_of(Intervals row, int count) {
+    return measure(row, count);
+}
+
+Amax amax_merge(Amax a, Amax b) {
+    return (Amax){greater(a.lo, b.lo), greater(a.nominal, b.nominal), greater(a.hi, b.hi)};
+}
+
+ALWAYS_INLINE Amax with_floor(Amax amax, const Recipe *recipe) {
+    return amax_merge(amax, (Amax){recipe->scale_floor, recipe->scale_floor, recipe->scale_floor});
+}
+
+/* Where the block's maximum straddles a boundary, the result is the hull over every scale in reach. */
+ALWAYS_INLINE void quantize_mx_block(Intervals block, Element element, Grid grid, ScaleRule rule,
+                                     const Recipe *recipe) {
+    Amax amax = with_floor(measure(block, MX_BLOCK), recipe);
+    double least = mx_scale(element, rule, amax.lo),
+           most = amax.hi == amax.lo ? least : mx_scale(element, rule, amax.hi);
+    double nominal = least == most ? least : mx_scale(element, rule, amax.nominal), reciprocal = 1 / nominal;
+    double lo[MX_BLOCK], hi[MX_BLOCK];
+#pragma omp simd
+    for (int i = 0; i < MX_BLOCK; i++)
+        lo[i] = hi[i] = block.nominal[i] = round_to_grid(grid, block.nominal[i] * reciprocal) * nominal;
+    double scale = least;
+    while (scale <= most) {
+        reciprocal = 1 / scale;
+#pragma omp simd
+        for (int i = 0; i < MX_BLOCK; i++) {
+            lo[i] = lesser(lo[i], round_to_grid(grid, block.lo[i] * reciprocal) * scale);
+            hi[i] = greater(hi[i], round_to_grid(grid, block.hi[i] * reciprocal) * scale);
+        }
+        scale *= 2;
+    }
+#pragma omp simd
+    for (int i = 0; i < MX_BLOCK; i++) {
+        block.lo[i] = (float)lo[i];
+        block.hi[i] = (float)hi[i];
+    }
+}
+
+/* Codes are the rounded ends of [lo, hi] / divisor, and values are codes × scale. With `apart`, the intervals hold only
+ * what other codes would change, and leave the scale's own error to the product. */
+ALWAYS_INLINE void quantize_scaled(Intervals row, int count, Grid grid, Amax divisor, Amax scale, bool apart) {
+    double least_factor = 1 / divisor.hi, most_factor = 1 / divisor.lo;
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        double code = round_to_grid(grid, row.nominal[i] / divisor.nominal), nominal = code * scale.nominal;
+        double lo = lesser(code, round_to_grid(grid, row.lo[i] * (row.lo[i] < 0 ? most_factor : least_factor)));
+        double hi = greater(code, round_to_grid(grid, row.hi[i] * (row.hi[i] < 0 ? least_factor : most_factor)));
+        row.nominal[i] = nominal;
+        row.lo[i] = (float)(apart ? nominal + (lo - code) * scale.hi : lo * (lo < 0 ? scale.hi : scale.lo));
+        row.hi[i] = (float)(apart ? nominal + (hi - code) * scale.hi : hi * (hi < 0 ? scale.lo : scale.hi));
+    }
+}
+
+ALWAYS_INLINE void quantize_static(Intervals row, int count, Grid grid, double scale) {
+    double slack = scale == binade(scale) ? 0 : 4 * EPSILON; /* dividing by a power of two is exact */
+    quantize_scaled(row, count, grid, (Amax){scale * (1 - slack), scale, scale * (1 + slack)},
+                    (Amax){scale, scale, scale}, false);
+}
+
+ALWAYS_INLINE void quantize_dynamic(Operand *operand, Intervals row, int count, Grid grid, Amax amax) {
+    amax = amax_merge(with_floor(amax, operand->recipe), (Amax){0x1p-117, 0x1p-117, 0x1p-117});
+    Amax scale = {amax.lo * (1 - 4 * EPSILON) / grid.max, (float)(amax.nominal / grid.max),
+                  amax.hi * (1 + 4 * EPSILON) / grid.max};
+    if (operand->recipe->dequant == PRECISION_BF16) { /* each value is then rounded on its own */
+        quantize_scaled(row, count, grid, scale, scale, false);
+        return;
+    }
+    quantize_scaled(row, count, grid, scale, scale, true);
+    operand->scale = operand->scale_count ? 1 : (float)scale.nominal;
+    double error = greater(scale.hi - scale.nominal, scale.nominal - scale.lo) / scale.nominal;
+    operand->scale_errors[operand->scale_count++] = (float)error;
+    operand->largest_scale_error = greater(operand->largest_scale_error, error);
+}
+
+ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
+    const Recipe *recipe = operand->recipe;
+    ActivationFormat format = quantizer->format;
+    Element fp8 = recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : ELEMENT_E4M3FN;
+    Element element = format == ACTIVATIONS_MXFP4 ? ELEMENT_E2M1 : fp8;
+    Grid grid = grid_of(element, recipe->ties);
+    if (activation_block(format) == MX_BLOCK) {
+        for (int start = 0; start < count; start += MX_BLOCK)
+            quantize_mx_block(intervals_at(row, start), element, grid, quantizer->rule, recipe);
+        return;
+    }
+    if (recipe->fp8_max > 0)
+        grid.max = lesser(grid.max, recipe->fp8_max);
+    if (format == ACTIVATIONS_FP8_STATIC) {
+        quantize_static(row, count, grid, quantizer->static_scale);
+        operand->scale = (float)quantizer->static_scale;
+    } else if (format != ACTIVATIONS_BF16) {
+        int block = format == ACTIVATIONS_FP8_BLOCK ? FP8_BLOCK : count;
+        for (int start = 0; start < count; start += block) {
+            Intervals part = intervals_at(row, start);
+            int length = MIN(block, count - start);
+            Amax amax = format == ACTIVATIONS_FP8_TENSOR ? quantizer->tensor_amax : measure(part, length);
+            quantize_dynamic(operand, part, length, grid, amax);
+        }
+    }
+    if (format == ACTIVATIONS_BF16 || recipe->dequant == PRECISION_BF16) {
+        round_row_bf16(row, count);
+        operand->scale = 1;
+    }
+}
+
+ALWAYS_INLINE void list_straddles(Operand *operand, Intervals row, int count) {
+    double per_unit = 1 / operand->unit, reach_squares = 0, radius_squares = 0;
+    for (int i = 0; i < count; i++) {
+        if (row.lo[i] == row.hi[i])
+            continue;
+        double radius = ((double)row.hi[i] - row.lo[i]) / 2, shift = row.lo[i] + radius - row.nominal[i];
+        double reach = fabs(shift) + radius;
+        radius = greater(radius * per_unit, 0x1p-40);
+        operand->straddles[operand->straddle_count++] = (Straddle){i, (float)(shift * per_unit), (float)radius};
+        reach_squares += reach * per_unit * reach * per_unit;
+        radius_squares += radius * radius;
+    }
+    operand->reach_factor = radius_squares > 0 ? reach_squares / radius_squares : 0;
+}
+
+ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
+    operand->straddle_count = operand->scale_count = 0;
+    operand->largest_scale_error = operand->reach_factor = 0;
+    operand->scale = 1;
+    if (!operand->recipe->exact)
+        quantize_row(operand, row, count, quantizer);
+    double square_sum = 0, max = 0, grain = INFINITY, widest = 0;
+#pragma omp simd reduction(+ : square_sum) reduction(max : max, widest) reduction(min : grain)
+    for (int i = 0; i < count; i++) {
+        double far = far_end(row.lo[i], row.hi[i]);
+        square_sum += far * far;
+        max = greater(max, far);
+        widest = greater(widest, (double)row.hi[i] - row.lo[i]);
+        grain = lesser(grain, grain_of(row.nominal[i]));
+    }
+    operand->norm = sqrt(square_sum);
+    operand->max = max;
+    operand->unit = max > 0 ? binade(max) : 1;
+    operand->grain = widest > 0 || operand->scale_count ? 0 : grain;
+    if (widest > 0 && !operand->recipe->exact)
+        list_straddles(operand, row, count);
+}
+VECTORISED(extern, operand_quantize, (Operand * operand, Intervals row, int count, const Quantizer *quantizer),
+           (operand, row, count, quantizer))

@@ -1,0 +1,49 @@
+/* Q(·): a row of intervals, quantised, as the input of a dot product. Rounding is monotonic, so it is applied to both
+ * ends. Nearly all intervals collapse to one value; those that straddle a step are listed. */
+#pragma once
+
+#include "ref/fast/split.h"
+#include "ref/format/rounding.h"
+#include "ref/moe/layer.h"
+#include "ref/recipe/recipe.h"
+
+/* The channel's value lies within nominal + (shift ± radius) × Operand.unit. */
+typedef struct {
+    int channel;
+    float shift, radius;
+} Straddle;
+
+typedef struct {
+    const Recipe *recipe;
+    double bias_factor;
+    Straddle *straddles; /* room for one in every channel; they ascend */
+    int straddle_count;
+    float scale;         /* the one that all its codes were multiplied by, or 1 */
+    double unit;         /* a power of two near `max`, which keeps fp32 squares from underflowing */
+    double reach_factor; /* Σ (|shift| + radius)² over Σ radius² */
+    /* A dynamic scale is itself uncertain, and moves all the values that share it together: by at most this fraction.
+     */
+    float *scale_errors; /* room for one in every FP8_BLOCK channels */
+    int scale_count;     /* 0, or 1 for the whole row, or one for each block */
+    double largest_scale_error;
+    double norm, max;
+    double grain; /* a power of two that divides every value that the row can take, or 0 */
+    Split split;
+} Operand;
+
+/* The largest magnitude in a row, which is itself an interval. */
+typedef struct {
+    double lo, nominal, hi;
+} Amax;
+Amax amax_of(Intervals row, int count);
+Amax amax_merge(Amax a, Amax b);
+
+typedef struct {
+    ActivationFormat format;
+    ScaleRule rule;
+    double static_scale;
+    Amax tensor_amax; /* for fp8_tensor */
+} Quantizer;
+
+/* Quantises `row` in place and describes it in `operand`, whose `recipe` and arrays are set already. */
+void operand_quantize(Operand *operand, Intervals row, int count, const Quantizer *quantizer);

@@ -1,0 +1,115 @@
+#include "ref/stage/spread.h"
+
+#include "base/numeric.h"
+
+/* Hoeffding's bound at 7.5 fails for one element in 10^12. */
+#define HOEFFDING_WIDTH 7.5
+/* It needs weights of independent signs. A signed sum this many deviations out shows that they are not. */
+#define SAME_SIGN_EVIDENCE 5.0
+
+/* Half the lanes, which is one register in AVX2. Written as plain loops, these sums do not stay in registers. */
+typedef float Half __attribute__((vector_size(LANES / 2 * sizeof(float)), aligned(4), may_alias));
+typedef int32_t HalfBits __attribute__((vector_size(sizeof(Half))));
+
+SpreadScratch spread_scratch(int columns, Arena *arena) {
+    return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, int, columns),
+                           arena_alloc(arena, columns, sizeof(float[LANES]))};
+}
+
+static int list_channels(const SpreadScratch *scratch, int columns, const Operand *operands, int count) {
+    memset(scratch->place_of_channel, 0, (size_t)columns * sizeof(int));
+    for (const Operand *operand = operands; operand < operands + count; operand++)
+        for (int i = 0; i < operand->straddle_count; i++)
+            scratch->place_of_channel[operand->straddles[i].channel] = 1;
+    int listed = 0;
+    for (int channel = 0; channel < columns; channel++)
+        if (scratch->place_of_channel[channel]) {
+            scratch->place_of_channel[channel] = listed;
+            scratch->channels[listed++] = channel;
+        }
+    return listed;
+}
+
+/* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
+ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const double *row_units,
+                                  double *restrict shift, double *restrict radius) {
+    Half moved[2] = {0}, signed_sum[2] = {0}, absolute_sum[2] = {0}, square_sum[2] = {0};
+    for (int i = 0; i < operand->straddle_count; i++) {
+        Straddle straddle = operand->straddles[i];
+        const Half *weights = (const Half *)scratch->columns[scratch->place_of_channel[straddle.channel]];
+        for (int half = 0; half < 2; half++) {
+            Half term = straddle.radius * weights[half];
+            moved[half] += straddle.shift * weights[half];
+            signed_sum[half] += term;
+            absolute_sum[half] += (Half)((HalfBits)term & INT32_MAX);
+            square_sum[half] += term * term;
+        }
+    }
+    struct {
+        float moved[LANES], signed_sum[LANES], absolute_sum[LANES], square_sum[LANES];
+    } sums;
+    memcpy(sums.moved, moved, sizeof moved);
+    memcpy(sums.signed_sum, signed_sum, sizeof signed_sum);
+    memcpy(sums.absolute_sum, absolute_sum, sizeof absolute_sum);
+    memcpy(sums.square_sum, square_sum, sizeof square_sum);
+    /* These sums are fp32, and use weights from before any rounding to bf16. */
+    double own_error =
+        2 * (operand->straddle_count + 4) * EPSILON + (operand->recipe->dequant == PRECISION_BF16) * 0x1p-7;
+    double variance = 0;
+#pragma omp simd reduction(+ : variance)
+    for (int lane = 0; lane < LANES; lane++) {
+        double unit = operand->unit * row_units[lane], deviation = sqrtf(sums.square_sum[lane]),
+               worst = sums.absolute_sum[lane];
+        double likely =
+            fabsf(sums.signed_sum[lane]) > SAME_SIGN_EVIDENCE * deviation ? worst : HOEFFDING_WIDTH * deviation;
+        shift[lane] = unit * sums.moved[lane];
+        radius[lane] = unit * (lesser(worst, likely) + own_error * worst);
+        variance += unit > 0 ? unit * unit * sums.square_sum[lane] : 0;
+    }
+    return variance * operand->reach_factor;
+}
+
+ALWAYS_INLINE void spread_operands_body(const SpreadScratch *scratch, const Operand *operands, int count,
+                                        const double *row_units, int row, Spread spread) {
+    for (int i = 0; i < count; i++)
+        spread.variance[i] += spread_lanes(scratch, &operands[i], row_units, spread.shift + i * spread.stride + row,
+                                           spread.radius + i * spread.stride + row);
+}
+VECTORISED(static, spread_operands,
+           (const SpreadScratch *scratch, const Operand *operands, int count, const double *row_units, int row,
+            Spread spread),
+           (scratch, operands, count, row_units, row, spread))
+
+bool spread_compute(const SpreadScratch *scratch, const WeightTile *tile, const RowSummary *summaries,
+                    const Operand *operands, int count, Spread spread) {
+    int channels = list_channels(scratch, tile->columns, operands, count);
+    if (!channels)
+        return false;
+    memset(spread.variance, 0, (size_t)count * sizeof *spread.variance);
+    for (int row = 0; row < tile->rows; row += LANES) {
+        double row_units[LANES] = {0};
+        float factors[LANES] = {0};
+        for (int lane = 0; lane < MIN(LANES, tile->rows - row); lane++) {
+            row_units[lane] = greater(binade(summaries[row + lane].max), 0x1p-120);
+            factors[lane] = (float)(1 / row_units[lane]);
+        }
+        dequantize_columns(tile, row, scratch->channels, channels, factors, scratch->columns);
+        spread_operands(scratch, operands, count, row_units, row, spread);
+    }
+    return true;
+}
+
+void spread_project(const SpreadScratch *scratch, const WeightTile *tile, const Operand *operand,
+                    const uint16_t *direction, double *sums) {
+    int channels = list_channels(scratch, tile->columns, operand, 1);
+    for (int row = 0; row < tile->rows; row += LANES) {
+        int lanes = MIN(LANES, tile->rows - row);
+        float factors[LANES] = {0};
+        for (int lane = 0; lane < lanes; lane++)
+            factors[lane] = bf16_to_float(direction[row + lane]);
+        dequantize_columns(tile, row, scratch->channels, channels, factors, scratch->columns);
+        for (int i = 0; i < channels; i++)
+            for (int lane = 0; lane < lanes; lane++)
+                sums[i] += scratch->columns[i][lane];
+    }
+}

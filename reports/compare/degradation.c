@@ -1,0 +1,109 @@
+#include "reports/compare/degradation.h"
+
+#include "base/numeric.h"
+#include "ref/recipe/recipe.h"
+#include "reports/store/spec_text.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+static const double GROWTH_ALLOWED = 1.25;
+static const double ERROR_FLOOR = 0x1p-11;    /* an eighth of the spacing of bf16 values, at best */
+static const double WORST_ELEMENTS_MOVED = 8; /* how many may take the largest error by chance */
+
+/* The row's figures are its worst call's, which may be its smallest. */
+static double smallest_call_elements(const ResultRow *row) {
+    long tokens = spec_text_number(row->spec, "tokens"), earlier = spec_text_number(row->spec, "calls");
+    double elements = (double)spec_text_number(row->spec, "hidden") * (double)(earlier ? MIN(tokens, earlier) : tokens);
+    return fmax(elements > 0 ? elements : (double)row->elements, 1);
+}
+
+static double larger_or_zero(double a, double b) {
+    return fmax(fmax(a, b), 0);
+}
+
+/* The largest rms_error of `after` that a change in the order of sums could explain. NaN if `before` has none. */
+static double error_allowed(const ResultRow *before, const ResultRow *after) {
+    double grown = GROWTH_ALLOWED * before->rms_error, steps = larger_or_zero(before->noise, after->noise);
+    double largest = larger_or_zero(before->max_error, after->max_error);
+    double sampling = WORST_ELEMENTS_MOVED * largest * largest / smallest_call_elements(after);
+    return sqrt(grown * grown + steps * steps + sampling + ERROR_FLOOR * ERROR_FLOOR);
+}
+
+static void add_reason(Text *why) {
+    if (why->length)
+        text_printf(why, "; ");
+}
+
+static void check_error(const ResultRow *before, const ResultRow *after, Text *why) {
+    double allowed = error_allowed(before, after);
+    if (after->rms_error > allowed) {
+        add_reason(why);
+        text_printf(why, "the RMS error grew from %.3g%% to %.3g%% of the signal, and noise explains up to %.3g%%",
+                    100 * before->rms_error, 100 * after->rms_error, 100 * allowed);
+    }
+}
+
+/* How many terms are added at reduced precision. */
+static int narrow_terms(const Recipe *recipe) {
+    return recipe->bits >= recipe_unknown().bits ? 0 : recipe->promote ? recipe->promote : INT_MAX;
+}
+
+/* `any` is neither more nor less precise than a choice: the error decides there. */
+static bool rounds_more(const Recipe *before, const Recipe *after) {
+    const Precision stages[][2] = {
+        {before->gemm1, after->gemm1},     {before->gate, after->gate},         {before->glu, after->glu},
+        {before->gemm2, after->gemm2},     {before->weighted, after->weighted}, {before->combine, after->combine},
+        {before->dequant, after->dequant}, {before->route, after->route},
+    };
+    for (size_t i = 0; i < COUNT_OF(stages); i++)
+        if (stages[i][0] == PRECISION_F32 && stages[i][1] == PRECISION_BF16)
+            return true;
+    return after->bits < before->bits || narrow_terms(after) > narrow_terms(before) ||
+           after->scale_floor > before->scale_floor || after->output > before->output;
+}
+
+static void check_recipe(const ResultRow *before, const ResultRow *after, Text *why) {
+    if (!*before->recipe || !*after->recipe || strcmp(before->recipe, after->recipe) == 0)
+        return;
+    Recipe recipes[2];
+    Error error;
+    bool known = recipe_parse(&recipes[0], before->recipe, &error) && recipe_parse(&recipes[1], after->recipe, &error);
+    /* With bf16 activations the GLU's result is rounded to bf16 whatever the recipe says. */
+    if (known && strcasecmp(after->activations, "bf16") == 0)
+        recipes[1].glu = recipes[0].glu;
+    if (known && !rounds_more(&recipes[0], &recipes[1]))
+        return;
+    add_reason(why);
+    text_printf(why, "the recipe %s, from %s to %s",
+                known ? "became less precise" : "changed in a way that this release cannot read", before->recipe,
+                after->recipe);
+}
+
+typedef struct {
+    int fewest, most;
+} BitRange;
+
+/* `formats` are joined by +. */
+static BitRange activation_bits(const char *formats) {
+    bool four = strcasestr(formats, "fp4"), eight = strcasestr(formats, "fp8"), sixteen = strcasestr(formats, "16");
+    return (BitRange){four ? 4 : eight ? 8 : sixteen ? 16 : 0, sixteen ? 16 : eight ? 8 : four ? 4 : 0};
+}
+
+static void check_activations(const ResultRow *before, const ResultRow *after, Text *why) {
+    BitRange was = activation_bits(before->activations), is = activation_bits(after->activations);
+    if (is.fewest && (is.fewest < was.fewest || is.most < was.most)) {
+        add_reason(why);
+        text_printf(why, "the activations became less precise, from %s to %s", before->activations, after->activations);
+    }
+}
+
+bool row_is_degraded(const ResultRow *before, const ResultRow *after, Text *why) {
+    size_t length = why->length;
+    check_activations(before, after, why);
+    check_recipe(before, after, why);
+    check_error(before, after, why);
+    return why->length > length || why->failed;
+}

@@ -1,0 +1,13 @@
+/* The files of a report. Each function writes into `folder`, which must exist. */
+#pragma once
+
+#include "reports/render/merged.h"
+
+/* ARCH.csv for each arch, with the columns of results.csv. */
+bool report_save_arch_tables(const Merged *merged, const char *folder, Error *error);
+/* summary.csv: a line for each group. */
+bool report_save_summary_table(const Merged *merged, const char *folder, Error *error);
+/* summary.md */
+bool report_save_markdown(const Merged *merged, const char *folder, Error *error);
+/* index.html, which needs no other file. */
+bool report_save_page(const Merged *merged, const char *folder, Error *error);

@@ -1,0 +1,33 @@
+#include "reports/store/row.h"
+
+#include "reports/store/cells.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *const VERDICT_NAMES[] = {"pass", "fail", "inconclusive", "unsupported", NULL};
+const char *const CAUSE_NAMES[] = {"",      "crash", "timeout",  "protocol", "reshape",  "padding", "overrun",
+                                   "error", "nan",   "mismatch", "drift",    "unstable", NULL};
+
+ResultRow row_blank(void) {
+    ResultRow row = {.format = REPORT_FORMAT_VERSION};
+    row.kernel = row.arch = row.label = row.spec = row.case_name = row.data = row.recipe = row.dispatch = "";
+    row.diagnosis = row.message = row.activations = row.model = "";
+    row.rms_error = row.max_error = row.envelope = row.gain = row.noise = NAN;
+    return row;
+}
+
+void row_key(const ResultRow *row, Text *key) {
+    const char *const names[] = {row->kernel, row->arch, row->label};
+    key->length = 0;
+    for (int i = 0; i < 3; i++) {
+        text_append(key, names[i], strlen(names[i]));
+        text_append(key, "\x1f", 1);
+    }
+    fold_case(key->data, key->length);
+    text_append(key, row->spec, strlen(row->spec));
+}
+
+bool row_is_judged(const ResultRow *row) {
+    return row->verdict == VERDICT_PASS || row->verdict == VERDICT_FAIL;
+}

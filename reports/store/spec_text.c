@@ -1,0 +1,33 @@
+#include "reports/store/spec_text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Where KEY=VALUE begins, or NULL. */
+static const char *find_item(const char *spec, const char *key) {
+    size_t length = strlen(key);
+    for (const char *item = spec; (item = strstr(item, key)); item++)
+        if ((item == spec || item[-1] == ',') && item[length] == '=')
+            return item;
+    return NULL;
+}
+
+void spec_text_value(const char *spec, const char *key, char *value, size_t size) {
+    const char *item = find_item(spec, key), *text = item ? item + strlen(key) + 1 : "";
+    snprintf(value, size, "%.*s", (int)strcspn(text, ","), text);
+}
+
+long spec_text_number(const char *spec, const char *key) {
+    const char *item = find_item(spec, key);
+    return item ? strtol(item + strlen(key) + 1, NULL, 10) : 0;
+}
+
+void spec_text_without(const char *spec, const char *key, Text *text) {
+    const char *item = find_item(spec, key), *rest = spec;
+    if (item) {
+        text_append(text, spec, (size_t)(item - spec));
+        rest = item + strcspn(item, ",");
+        rest += *rest == ',';
+    }
+    text_append(text, rest, strlen(rest));
+}
