@@ -10,6 +10,7 @@ option(MOECHECK_TESTS "Build the tests (needs Check)" OFF)
 include(GNUInstallDirs)
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Hip.cmake)
 include(cmake/Rooms.cmake)
 
 # Each room may use those before it.

@@ -25,3 +25,15 @@ find_path(Random123_INCLUDE_DIR Random123/philox.h)
 if(NOT Random123_INCLUDE_DIR)
   message(FATAL_ERROR "Random123 was not found. On Debian and Ubuntu, install librandom123-dev or run ./dev build.")
 endif()
+
+# try_optional_tool(RESULT WHAT COMMAND...): whether the command succeeds. If not, a warning quotes it and says that
+# WHAT is left out. The answer is not cached, since a part of a toolchain may come or go between two builds.
+function(try_optional_tool result what)
+  execute_process(COMMAND ${ARGN} RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  string(COMPARE EQUAL "${status}" 0 works)
+  if(NOT works)
+    string(SUBSTRING "${output}" 0 1000 output)
+    message(WARNING "Building without ${what}: ${ARGV2} failed (${status})\n${output}")
+  endif()
+  set(${result} ${works} PARENT_SCOPE)
+endfunction()

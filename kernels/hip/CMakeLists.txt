@@ -1,5 +1,4 @@
 option(MOECHECK_CUDA "Build the kernels for NVIDIA GPUs if nvcc is found" ON)
-option(MOECHECK_HIP "Build the kernels for AMD GPUs if a HIP compiler is found" ON)
 set(MOECHECK_CUDA_ARCH 90 CACHE STRING "Compute capability to compile for; other GPUs from 80 on get PTX")
 set(MOECHECK_HIP_ARCHS "" CACHE STRING "AMD targets; empty means this machine's GPUs, or else all that are supported")
 

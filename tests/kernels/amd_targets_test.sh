@@ -7,6 +7,7 @@ program=$MOECHECK_BUILD/moecheck-kernels-hip
 [[ -x $program ]] || skip "no HIP compiler was found"
 compiler=$(sed -n 's/^MOECHECK_HIP_COMPILER:FILEPATH=//p' "$MOECHECK_BUILD/CMakeCache.txt")
 tools=$(dirname "$(readlink -f "$compiler")")
+[[ -x $tools/llvm-objdump ]] || skip "$tools has no llvm-objdump"
 
 # It starts, and says so if it has no device.
 expect 0 "$program" --list

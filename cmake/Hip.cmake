@@ -1,0 +1,25 @@
+# Wraps HIP's headers and runtime library in the target deps::hip, if a C program can be built with them.
+option(MOECHECK_HIP "Build the programs for AMD GPUs if HIP is found" ON)
+set(HIP_ROOTS $ENV{ROCM_PATH} $ENV{HIP_PATH} /opt/rocm)
+
+function(find_hip_runtime)
+  find_library(MOECHECK_HIP_LIBRARY amdhip64 HINTS ${HIP_ROOTS} PATH_SUFFIXES lib)
+  find_path(MOECHECK_HIP_INCLUDE_DIR hip/hip_runtime.h HINTS ${HIP_ROOTS} PATH_SUFFIXES include)
+  if(NOT MOECHECK_HIP_LIBRARY OR NOT MOECHECK_HIP_INCLUDE_DIR)
+    return()
+  endif()
+  set(probe ${PROJECT_BINARY_DIR}/CMakeFiles/hip_runtime_probe)
+  file(WRITE ${probe}.c "#include <hip/hip_runtime_api.h>\nint main(void) { return hipDeviceSynchronize(); }\n")
+  try_optional_tool(works "HIP's runtime" ${CMAKE_C_COMPILER} -D__HIP_PLATFORM_AMD__ -I${MOECHECK_HIP_INCLUDE_DIR}
+                    ${probe}.c ${MOECHECK_HIP_LIBRARY} -o ${probe})
+  if(works)
+    add_library(deps::hip INTERFACE IMPORTED)
+    target_compile_definitions(deps::hip INTERFACE __HIP_PLATFORM_AMD__)
+    target_include_directories(deps::hip INTERFACE ${MOECHECK_HIP_INCLUDE_DIR})
+    target_link_libraries(deps::hip INTERFACE ${MOECHECK_HIP_LIBRARY})
+  endif()
+endfunction()
+
+if(MOECHECK_HIP AND NOT MOECHECK_SANITIZE)
+  find_hip_runtime()
+endif()
