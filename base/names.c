@@ -87,3 +87,10 @@ bool names_choose(const char *const *names, const char *what, const char *typed,
     text_free(&advice);
     return false;
 }
+
+RowNames names_of_rows(const void *rows, size_t row_size) {
+    RowNames list = {0};
+    for (size_t i = 0; i < MOST_NAMED_ROWS && (!i || list.names[i - 1]); i++)
+        list.names[i] = *(const char *const *)((const char *)rows + i * row_size);
+    return list;
+}

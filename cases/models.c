@@ -106,6 +106,5 @@ void model_describe(const Model *model, Text *text) {
                 model->router.experts, scores[model->router.score]);
     if (model->shared)
         text_printf(text, " and %d shared", model->shared);
-    text_printf(text, ", %s weights, %s activations", WEIGHT_FORMAT_NAMES[model->weights],
-                ACTIVATION_FORMAT_NAMES[model->activations]);
+    text_printf(text, ", %s weights, %s activations", model->weights->name, model->activations->name);
 }

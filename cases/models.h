@@ -5,7 +5,7 @@
 #include "ref/stage/router.h"
 
 typedef struct {
-    Glu glu;
+    const Glu *glu;
     double alpha, limit, beta;
 } Gating;
 
@@ -16,8 +16,8 @@ typedef struct {
     Router router; /* with the numbers of routed experts */
     Gating gating;
     int shared; /* experts, of the same size, that get every token */
-    WeightFormat weights;
-    ActivationFormat activations; /* what those weights are served with */
+    const Format *weights;
+    const Format *activations; /* what those weights are served with */
     bool bias;
     const char *foreign_weights; /* if not NULL, the config's name for a format that `weights` cannot express */
 } Model;

@@ -84,7 +84,7 @@ static int real_tokens(const Spec *spec, int call) {
 
 int workload_pool_index(const Workload *workload, int call, int token) {
     const Spec *spec = &workload->spec;
-    bool particular = spec->routing == ROUTING_EDGES || spec->activations == ACTIVATIONS_FP8_TENSOR;
+    bool particular = spec->routing == ROUTING_EDGES || format_ties_tokens(spec->activations);
     return particular || token >= real_tokens(spec, call) ? -1 : token_index(spec, call, token);
 }
 

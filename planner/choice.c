@@ -10,11 +10,11 @@ static GluKind glu_kind(const Spec *spec) {
 }
 
 static Unmet first_unmet(const Rule *rule, const Spec *spec, const char *arch) {
-    if (!(rule->weights >> spec->weights & 1))
+    if (!(rule->weights >> (spec->weights - WEIGHT_FORMATS) & 1))
         return UNMET_WEIGHTS;
     if (!arch_matches(rule->archs, arch))
         return UNMET_ARCH;
-    if (spec->activations != ACTIVATIONS_AUTO && !(rule->activations >> spec->activations & 1))
+    if (spec->activations != ACTIVATIONS_AUTO && !(rule->activations >> (spec->activations - ACTIVATION_FORMATS) & 1))
         return UNMET_ACTIVATIONS;
     if (!(rule->glus >> glu_kind(spec) & 1))
         return UNMET_GLU;
@@ -34,11 +34,9 @@ const Rule *choose_rule(const RuleSet *set, const Spec *spec, const char *arch, 
 
 static void explain_unmet(const Rule *rule, const Spec *spec, const char *arch, Text *text) {
     switch (first_unmet(rule, spec, arch)) {
-    case UNMET_WEIGHTS: text_printf(text, "not for %s weights", WEIGHT_FORMAT_NAMES[spec->weights]); break;
+    case UNMET_WEIGHTS: text_printf(text, "not for %s weights", spec->weights->name); break;
     case UNMET_ARCH: text_printf(text, "not on %s", arch); break;
-    case UNMET_ACTIVATIONS:
-        text_printf(text, "not for %s activations", ACTIVATION_FORMAT_NAMES[spec->activations]);
-        break;
+    case UNMET_ACTIVATIONS: text_printf(text, "not for %s activations", spec->activations->name); break;
     case UNMET_GLU: text_printf(text, "not for %s", GLU_KIND_NAMES[glu_kind(spec)]); break;
     case UNMET_TP: text_printf(text, "not at tp=%d", spec->tp); break;
     case UNMET_EP: text_printf(text, "not at ep=%d", spec->ep); break;

@@ -42,7 +42,7 @@ static Layout part_layout(const Rule *rule, Part part) {
 static LayoutShape part_shape(const Spec *spec, Sizes sizes, Part part) {
     bool gate_up = part == W13 || part == W13_SCALE;
     int k = gate_up ? sizes.hidden : sizes.intermediate;
-    size_t scales = weight_block(spec->weights) == MX_BLOCK ? (size_t)k / MX_BLOCK : 0;
+    size_t scales = format_is_mx(spec->weights) ? (size_t)k / MX_BLOCK : 0;
     return (LayoutShape){.experts = (size_t)sizes.experts,
                          .rows = gate_up ? 2 * (size_t)sizes.intermediate : (size_t)sizes.hidden,
                          .columns = is_scale(part) ? scales : weight_row_bytes(spec->weights, k),

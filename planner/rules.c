@@ -4,7 +4,7 @@
 #include "base/files.h"
 #include "base/names.h"
 #include "base/paths.h"
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -183,8 +183,9 @@ static bool read_conditions(RowReader reader, Rule *rule) {
     /* Otherwise a stray line, such as "Total", would be a backend that takes everything. */
     if (parse_is_blank(cell(reader, ARCHS)))
         return CSV_FAIL(reader.table, reader.row, ARCHS, reader.error, "expected the rule's archs, or 'any'");
-    return read_archs(reader, ARCHS, &rule->archs) && read_set(reader, WEIGHTS, WEIGHT_FORMAT_NAMES, &rule->weights) &&
-           read_set(reader, ACTIVATIONS, ACTIVATION_FORMAT_NAMES, &rule->activations) &&
+    return read_archs(reader, ARCHS, &rule->archs) &&
+           read_set(reader, WEIGHTS, NAMES_OF(WEIGHT_FORMATS), &rule->weights) &&
+           read_set(reader, ACTIVATIONS, NAMES_OF(ACTIVATION_FORMATS), &rule->activations) &&
            read_set(reader, GLU, GLU_KIND_NAMES, &rule->glus) &&
            read_count(reader, MIN_TP, 1, INT_MAX, &rule->min_tp) &&
            read_count(reader, MAX_TP, INT_MAX, INT_MAX, &rule->max_tp) &&

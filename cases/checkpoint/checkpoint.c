@@ -5,14 +5,14 @@
 #include "cases/checkpoint/checkpoint_matrix.h"
 #include "cases/checkpoint/tensor_values.h"
 #include "cases/import/model_config.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 struct Checkpoint {
     Model model;
-    WeightFormat shared_weights;
+    const Format *shared_weights;
     float x_scale, mid_scale;
     Shards shards;
     StoredMatrix (*matrices)[3]; /* [expert][Matrix] */
@@ -22,7 +22,7 @@ struct Checkpoint {
 };
 
 /* The experts from `first` to before `end` share one format. */
-static bool find_experts(Checkpoint *checkpoint, int first, int end, WeightFormat *format, Error *error) {
+static bool find_experts(Checkpoint *checkpoint, int first, int end, const Format **format, Error *error) {
     for (int expert = first; expert < end; expert++)
         for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix++) {
             StoredMatrix *stored = &checkpoint->matrices[expert][matrix];
@@ -30,7 +30,7 @@ static bool find_experts(Checkpoint *checkpoint, int first, int end, WeightForma
                 return false;
             if (stored->format != *format && (expert > first || matrix != MATRIX_GATE))
                 return FAIL(error, "tensor '%s' is %s, but those before it are %s", stored->codes->name,
-                            WEIGHT_FORMAT_NAMES[stored->format], WEIGHT_FORMAT_NAMES[*format]);
+                            stored->format->name, (*format)->name);
             *format = stored->format;
             float *largest = matrix == MATRIX_DOWN ? &checkpoint->mid_scale : &checkpoint->x_scale;
             if (stored->input_scale)
@@ -118,7 +118,7 @@ const Model *checkpoint_model(const Checkpoint *checkpoint) {
     return &checkpoint->model;
 }
 
-bool checkpoint_model_allows(const Model *model, ActivationFormat format, Error *error) {
+bool checkpoint_model_allows(const Model *model, const Format *format, Error *error) {
     return format != ACTIVATIONS_FP8_STATIC || model->activations == format ||
            FAIL(error, "checkpoint %s has no input_scale tensors, which fp8_static activations need", model->name);
 }
@@ -127,7 +127,8 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     stored_matrix_read(&((const Checkpoint *)context)->matrices[window.expert][window.matrix], window, codes, scales);
 }
 
-static void read_bias(const void *context, WeightWindow window, float *bias) {
+static void read_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
+    (void)part;
     stored_matrix_read_bias(&((const Checkpoint *)context)->matrices[window.expert][window.matrix], window, bias);
 }
 
@@ -137,7 +138,7 @@ void checkpoint_layer(const Checkpoint *checkpoint, Layer *layer) {
     layer->shared_weights = checkpoint->shared_weights;
     layer->x_scale = checkpoint->x_scale;
     layer->mid_scale = checkpoint->mid_scale;
-    layer->source = (WeightSource){read_weights, read_bias, checkpoint};
+    layer->source = (WeightSource){read_weights, read_values, checkpoint};
 }
 
 static double dot_row(const Tensor *matrix, int row, const uint16_t *x, int hidden) {

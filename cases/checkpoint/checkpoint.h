@@ -13,7 +13,7 @@ void checkpoint_close(Checkpoint *checkpoint);
 /* As the config describes it, with the formats that the tensors really have. */
 const Model *checkpoint_model(const Checkpoint *checkpoint);
 /* For a model that came from a checkpoint: static activation scales must be in it. */
-bool checkpoint_model_allows(const Model *model, ActivationFormat format, Error *error);
+bool checkpoint_model_allows(const Model *model, const Format *format, Error *error);
 /* The whole layer as one rank, with the shared experts last. Its source lives until the checkpoint is closed.
  * x_scale and mid_scale are the largest input_scale of any expert, or 0 if there is none. */
 void checkpoint_layer(const Checkpoint *checkpoint, Layer *layer);

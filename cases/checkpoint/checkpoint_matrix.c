@@ -69,11 +69,11 @@ static bool find_shared(StoredMatrix *stored, const Shards *shards, const Model 
                 shards->prefix, PROJECTIONS[matrix]);
 }
 
-static int rows_per_scale(const StoredMatrix *stored, WeightFormat format) {
+static int rows_per_scale(const StoredMatrix *stored, const Format *format) {
     return format == WEIGHTS_FP8_TENSOR ? stored->rows : format == WEIGHTS_FP8_BLOCK ? FP8_BLOCK : 1;
 }
 
-static bool codes_fit(const StoredMatrix *stored, WeightFormat format) {
+static bool codes_fit(const StoredMatrix *stored, const Format *format) {
     DType type = stored->codes->dtype;
     bool type_fits = format == WEIGHTS_MXFP4  ? type == DTYPE_U8 || type == DTYPE_I8
                      : format == WEIGHTS_BF16 ? type == DTYPE_BF16
@@ -82,11 +82,11 @@ static bool codes_fit(const StoredMatrix *stored, WeightFormat format) {
                                         weight_row_bytes(format, stored->columns) / dtype_size(type));
 }
 
-static bool scales_fit(const StoredMatrix *stored, WeightFormat format) {
+static bool scales_fit(const StoredMatrix *stored, const Format *format) {
     const Tensor *scales = stored->scales;
     if (!scales || format == WEIGHTS_BF16)
         return !scales && format == WEIGHTS_BF16;
-    int block = weight_block(format);
+    int block = format->block;
     bool is_e8m0 = scales->dtype == DTYPE_U8 || scales->dtype == DTYPE_F8_E8M0;
     if (block == MX_BLOCK ? !is_e8m0 || stored->columns % block : !is_e8m0 && !tensor_is_real(scales))
         return false;
@@ -95,9 +95,9 @@ static bool scales_fit(const StoredMatrix *stored, WeightFormat format) {
                            (size_t)weight_row_scales(format, stored->columns));
 }
 
-static bool find_format(StoredMatrix *stored, WeightFormat likely, Error *error) {
-    const WeightFormat formats[] = {likely,        WEIGHTS_MXFP4,      WEIGHTS_BF16,       WEIGHTS_FP8_BLOCK,
-                                    WEIGHTS_MXFP8, WEIGHTS_FP8_TENSOR, WEIGHTS_FP8_CHANNEL};
+static bool find_format(StoredMatrix *stored, const Format *likely, Error *error) {
+    const Format *const formats[] = {likely,        WEIGHTS_MXFP4,      WEIGHTS_BF16,       WEIGHTS_FP8_BLOCK,
+                                     WEIGHTS_MXFP8, WEIGHTS_FP8_TENSOR, WEIGHTS_FP8_CHANNEL};
     bool any_codes_fit = false;
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         stored->format = formats[i];
@@ -117,7 +117,7 @@ static bool find_format(StoredMatrix *stored, WeightFormat likely, Error *error)
 }
 
 bool stored_matrix_find(StoredMatrix *stored, const Shards *shards, const Model *model, int expert, Matrix matrix,
-                        WeightFormat likely, Error *error) {
+                        const Format *likely, Error *error) {
     bool down = matrix == MATRIX_DOWN;
     int shared_index = expert - model->router.experts;
     *stored = (StoredMatrix){.rows = down ? model->hidden : model->intermediate,
@@ -143,8 +143,8 @@ static size_t stored_row(const StoredMatrix *stored, int row) {
 }
 
 void stored_matrix_read(const StoredMatrix *stored, WeightWindow window, uint8_t *codes, float *scales) {
-    WeightFormat format = stored->format;
-    int column = stored->first_column + window.column, block = weight_block(format);
+    const Format *format = stored->format;
+    int column = stored->first_column + window.column, block = format->block;
     size_t bytes = weight_row_bytes(format, window.columns), stride = weight_row_bytes(format, stored->columns);
     size_t scale_count = (size_t)weight_row_scales(format, window.columns);
     size_t scale_stride = (size_t)weight_row_scales(format, stored->columns);

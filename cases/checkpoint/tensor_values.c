@@ -1,7 +1,7 @@
 #include "cases/checkpoint/tensor_values.h"
 
 #include "base/text.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 #include <stdarg.h>
 

@@ -43,7 +43,7 @@ void generator_init(Generator *generator, Layer *layer, DataFamily family, uint6
         double mid_rms = generator->gate_rms * generator->gate_rms / 4;
         double terms = family == DATA_PROBE ? 1 : layer->global_intermediate;
         generator->second_exponent = nearest_exponent(2 / (mid_rms * weight_rms * sqrt(terms)));
-        layer->source = (WeightSource){generate_weights, generate_bias, generator};
+        layer->source = (WeightSource){generate_weights, generate_values, generator};
     }
     set_static_scales(generator, layer);
     generator->layer = *layer;

@@ -23,14 +23,14 @@ typedef struct Generator {
 void generator_init(Generator *generator, Layer *layer, DataFamily family, uint64_t seed);
 
 void generate_weights(const void *generator, WeightWindow window, uint8_t *codes, float *scales);
-void generate_bias(const void *generator, WeightWindow window, float *bias);
+void generate_values(const void *generator, WeightPart part, WeightWindow window, float *values);
 /* Fills the tables. Returns the RMS of a row's values when its largest scale is 1. */
 double generate_tables(Generator *generator);
 
 /* x[hidden], in bf16. `values` is scratch of the same length. */
 void generate_token(const Generator *generator, int index, double *values, uint16_t *x);
 /* Under a dynamic scale a tie cannot be judged, so values that would land on one move a bf16 step towards zero. */
-void avoid_scaled_ties(ActivationFormat format, uint16_t *x, int tokens, int hidden);
+void avoid_scaled_ties(const Format *format, uint16_t *x, int tokens, int hidden);
 
 /* How far above the rest the few massive channels of `outliers` are. */
 #define MASSIVE_FACTOR 24.0

@@ -47,7 +47,7 @@ static void make_outliers(const Generator *generator, double *values) {
 /* Midpoints of the activation format's grid, in blocks whose maximum gives every usual rule the same scale. */
 static void make_ties(const Generator *generator, int index, double *values) {
     static const double e2m1_ties[] = {0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, 0.25};
-    ActivationFormat format = generator->layer.activations;
+    const Format *format = generator->layer.activations;
     bool for_fp4 = format == ACTIVATIONS_MXFP4 || (format == ACTIVATIONS_AUTO && index % 16 < 8);
     double unit = binade(generator->x_rms) / 2;
     for (int i = 0; i < generator->layer.hidden; i++) {
@@ -94,12 +94,12 @@ static void make_zero_blocks(const Generator *generator, int index, double *valu
 /* As quiet as the format allows: right kernels floor the maxima of dynamic FP8 scales at up to 2^-9, and a static scale
  * would leave only zeros. Without beta, m goes with x². */
 static double quiet_factor(const Layer *layer) {
-    bool has_range = layer->activations == ACTIVATIONS_BF16 || activation_block(layer->activations) == MX_BLOCK;
+    bool has_range = layer->activations == ACTIVATIONS_BF16 || format_is_mx(layer->activations);
     double factor = has_range ? 0x1p-18 : 0x1p-2;
     return layer->beta == 0 ? factor : factor * factor;
 }
 
-static bool has_dynamic_scales(ActivationFormat format) {
+static bool has_dynamic_scales(const Format *format) {
     return format == ACTIVATIONS_FP8_TENSOR || format == ACTIVATIONS_FP8_TOKEN || format == ACTIVATIONS_FP8_BLOCK ||
            format == ACTIVATIONS_AUTO;
 }
@@ -150,7 +150,7 @@ static void avoid_ties_in_block(uint16_t *x, size_t count) {
     }
 }
 
-void avoid_scaled_ties(ActivationFormat format, uint16_t *x, int tokens, int hidden) {
+void avoid_scaled_ties(const Format *format, uint16_t *x, int tokens, int hidden) {
     if (format == ACTIVATIONS_FP8_TENSOR) {
         avoid_ties_in_block(x, (size_t)tokens * hidden);
     } else if (has_dynamic_scales(format)) {

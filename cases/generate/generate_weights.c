@@ -10,7 +10,7 @@
 /* Each of these bits of a block's random byte halves its scale. `lattice` has less spread, so that its sums fit even
  * a matrix unit with few bits. */
 static unsigned block_spread(const Generator *generator) {
-    return !weight_block(generator->layer.weights) ? 0 : generator->family == DATA_LATTICE ? 1 : 3;
+    return !generator->layer.weights->block ? 0 : generator->family == DATA_LATTICE ? 1 : 3;
 }
 
 static unsigned table_code(const Generator *generator, uint32_t word) {
@@ -23,13 +23,13 @@ static unsigned table_code(const Generator *generator, uint32_t word) {
 
 static float table_scale(const Generator *generator, uint8_t noise) {
     unsigned halvings = noise & block_spread(generator);
-    bool power_of_two = weight_block(generator->layer.weights) == MX_BLOCK || generator->family == DATA_LATTICE;
+    bool power_of_two = format_is_mx(generator->layer.weights) || generator->family == DATA_LATTICE;
     return (halvings & 1 ? 0.5F : 1) * (halvings & 2 ? 0.5F : 1) *
            (power_of_two ? 1 : 0.7512345F + 0x1p-7F * (float)(noise >> 2));
 }
 
 double generate_tables(Generator *generator) {
-    WeightFormat format = generator->layer.weights;
+    const Format *format = generator->layer.weights;
     for (int i = 0; i < TABLE_BYTES; i += 2) {
         Draw random = draw(generator->seed, STREAM_TABLES, (uint32_t)i, 0, 0);
         unsigned pair = format == WEIGHTS_MXFP4 ? random.word[0] : table_code(generator, random.word[0]);
@@ -82,7 +82,7 @@ typedef struct {
 } Run;
 
 static void fill_codes(const Generator *generator, Run run, uint8_t *out) {
-    WeightFormat format = generator->layer.weights;
+    const Format *format = generator->layer.weights;
     bool lattice = generator->family == DATA_LATTICE;
     size_t offset = weight_row_bytes(format, run.offset), bytes = weight_row_bytes(format, run.columns);
     const uint8_t *codes = generator->codes + (run.code_windows.word[0] % TABLE_WINDOWS & ~1U) + offset;
@@ -94,7 +94,7 @@ static void fill_codes(const Generator *generator, Run run, uint8_t *out) {
 }
 
 static void fill_scales(const Generator *generator, const Run *run, int count, float *restrict out) {
-    int block = weight_block(generator->layer.weights);
+    int block = generator->layer.weights->block;
     const float *relative =
         generator->scales + run->scale_windows.word[2] % TABLE_WINDOWS + (block ? run->offset / block : 0);
     float top = (float)double_from_bits((uint64_t)(1023 + run->exponent) << 52);
@@ -109,20 +109,18 @@ static Draw row_draw(const Generator *generator, Stream stream, WeightWindow win
 
 /* Rows that share their scales share this draw. Gate and up share a per-tensor scale. */
 static Draw scale_draw(const Generator *generator, WeightWindow window, int row, int segment, Draw own) {
-    switch (generator->layer.weights) {
-    case WEIGHTS_FP8_BLOCK: return row_draw(generator, STREAM_SCALES, window, row / FP8_BLOCK, segment);
-    case WEIGHTS_FP8_CHANNEL: return row_draw(generator, STREAM_SCALES, window, row, 0);
-    case WEIGHTS_FP8_TENSOR:
-        window.matrix = window.matrix == MATRIX_UP ? MATRIX_GATE : window.matrix;
-        return row_draw(generator, STREAM_SCALES, window, 0, 0);
-    default: return own;
-    }
+    const Format *format = generator->layer.weights;
+    if (!format_is_scaled(format) || (format->block && format->block_rows == 1))
+        return own;
+    if (format->block_rows == ALL_ROWS && window.matrix == MATRIX_UP)
+        window.matrix = MATRIX_GATE;
+    return row_draw(generator, STREAM_SCALES, window, row / format->block_rows, format->block ? segment : 0);
 }
 
 /* In `probe`, each row of W2 keeps one channel, with a code that is not zero. */
 static void keep_one_channel(const Generator *generator, WeightWindow window, int row, uint32_t first_channel,
                              int exponent, uint8_t *codes) {
-    WeightFormat format = generator->layer.weights;
+    const Format *format = generator->layer.weights;
     int column = (int)((first_channel % (1U << 30) + (uint32_t)row) % (uint32_t)generator->layer.global_intermediate) -
                  window.column;
     memset(codes, 0, weight_row_bytes(format, window.columns));
@@ -143,11 +141,11 @@ static void keep_one_channel(const Generator *generator, WeightWindow window, in
 
 void generate_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
     const Generator *generator = context;
-    WeightFormat format = generator->layer.weights;
+    const Format *format = generator->layer.weights;
     bool down = window.matrix == MATRIX_DOWN;
     Draw expert = draw(generator->seed, STREAM_EXPERT, (uint32_t)window.expert, down, 0);
     int exponent = (down ? generator->second_exponent : generator->first_exponent) - (int)(expert.word[0] & 1);
-    int block = weight_block(format), end = window.column + window.columns;
+    int block = format->block, end = window.column + window.columns;
     for (int row = window.row; row < window.row + window.rows; row++) {
         for (int column = window.column; column < end;) {
             int segment = column / SEGMENT_COLUMNS, done = column - window.column;
@@ -171,7 +169,8 @@ void generate_weights(const void *context, WeightWindow window, uint8_t *codes, 
     }
 }
 
-void generate_bias(const void *context, WeightWindow window, float *bias) {
+void generate_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
+    (void)part;
     const Generator *generator = context;
     double rms = window.matrix == MATRIX_DOWN ? 0.5 : generator->gate_rms / 6;
     Draw random = {{0}};

@@ -31,8 +31,7 @@ static bool add_bucket_ends(SpecList *list, Spec spec, const char *name, Error *
 }
 
 static bool pads_to(int size, int padded, const Spec *row) {
-    return size == padded ||
-           (weight_block(row->weights) == MX_BLOCK && !row->option_count && ROUND_UP(size, MX_PADDING) == padded);
+    return size == padded || (format_is_mx(row->weights) && !row->option_count && ROUND_UP(size, MX_PADDING) == padded);
 }
 
 /* Makes `unpadded` the row's case at the model's own sizes, if its first rank comes to the row's. */
@@ -59,7 +58,7 @@ static bool matches(const Spec *row, const Model *model, Spec *unpadded, Layer *
 static void limit_padding(Spec *spec) {
     static const KeyValue finer[] = {{"pad", "32"}, {"pad", "128"}};
     int sizes = spec->hidden | spec->intermediate;
-    if (!*spec->unsupported && weight_block(spec->weights) == MX_BLOCK && sizes % MX_PADDING) {
+    if (!*spec->unsupported && format_is_mx(spec->weights) && sizes % MX_PADDING) {
         spec->options = &finer[sizes % 128 == 0];
         spec->option_count = 1;
     }

@@ -77,8 +77,8 @@ static bool set_formats(Spec *spec, Words words) {
     static const char FP8[] = "float8_e4m3fn", FP4[] = "float4_e2m1fn_x2", BF16[] = "bfloat16";
     static const struct {
         const char *q_type, *q_dtype_w, *q_dtype_a;
-        WeightFormat weights;
-        ActivationFormat activations;
+        const Format *weights;
+        const Format *activations;
     } known[] = {
         {"no", BF16, BF16, WEIGHTS_BF16, ACTIVATIONS_BF16},
         {"per_tensor", FP8, FP8, WEIGHTS_FP8_TENSOR, ACTIVATIONS_FP8_TENSOR},

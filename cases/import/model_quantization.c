@@ -101,11 +101,11 @@ static Schemes read_schemes(const json_t *quantization) {
 
 void model_read_quantization(Model *model, const json_t *root, const json_t *text, Arena *arena) {
     /* In the order of Scheme. */
-    static const WeightFormat weights[] = {WEIGHTS_BF16,        WEIGHTS_MXFP4,     WEIGHTS_MXFP8, WEIGHTS_FP8_TENSOR,
-                                           WEIGHTS_FP8_CHANNEL, WEIGHTS_FP8_BLOCK, WEIGHTS_BF16};
-    static const ActivationFormat activations[] = {ACTIVATIONS_BF16,       ACTIVATIONS_MXFP4,     ACTIVATIONS_MXFP8,
-                                                   ACTIVATIONS_FP8_TENSOR, ACTIVATIONS_FP8_TOKEN, ACTIVATIONS_FP8_BLOCK,
-                                                   ACTIVATIONS_BF16};
+    static const Format *const weights[] = {WEIGHTS_BF16,        WEIGHTS_MXFP4,     WEIGHTS_MXFP8, WEIGHTS_FP8_TENSOR,
+                                            WEIGHTS_FP8_CHANNEL, WEIGHTS_FP8_BLOCK, WEIGHTS_BF16};
+    static const Format *const activations[] = {ACTIVATIONS_BF16,       ACTIVATIONS_MXFP4,     ACTIVATIONS_MXFP8,
+                                                ACTIVATIONS_FP8_TENSOR, ACTIVATIONS_FP8_TOKEN, ACTIVATIONS_FP8_BLOCK,
+                                                ACTIVATIONS_BF16};
     const json_t *quantization = json_object_get(root, "quantization_config");
     if (!json_is_object(quantization))
         quantization = json_object_get(text, "quantization_config");

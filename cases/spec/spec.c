@@ -24,6 +24,7 @@ Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, in
                   .tokens = tokens,
                   .weights = WEIGHTS_MXFP4,
                   .activations = ACTIVATIONS_BF16,
+                  .glu = GLU_SWIGLU,
                   .alpha = 1,
                   .limit = INFINITY,
                   .tp = 1,
@@ -51,7 +52,7 @@ const char *spec_default_name(const Spec *spec, Arena *arena) {
     if (spec->reduce != REDUCE_NONE)
         text_printf(&name, "-reduce-%s", REDUCE_NAMES[spec->reduce]);
     else if (!*spec->unsupported)
-        text_printf(&name, "-%s-%s", WEIGHT_FORMAT_NAMES[spec->weights], ACTIVATION_FORMAT_NAMES[spec->activations]);
+        text_printf(&name, "-%s-%s", spec->weights->name, spec->activations->name);
     if (spec->tp > 1)
         text_printf(&name, "-tp%d", spec->tp);
     if (spec->ep > 1)
@@ -85,13 +86,12 @@ bool spec_layer_shape(const Spec *spec, Layer *layer) {
     return layer_select_rank(layer);
 }
 
-static bool check_mx_multiple(const Spec *spec, const char *key, int size, Error *error) {
-    bool by_weights = weight_block(spec->weights) == MX_BLOCK;
-    if (size % MX_BLOCK == 0 || (!by_weights && activation_block(spec->activations) != MX_BLOCK))
-        return true;
-    return FAIL(error, "%s is %d, but %s %s need a multiple of %d, such as %d", key, size,
-                by_weights ? WEIGHT_FORMAT_NAMES[spec->weights] : ACTIVATION_FORMAT_NAMES[spec->activations],
-                by_weights ? "weights" : "activations", MX_BLOCK, ROUND_UP(size, MX_BLOCK));
+static bool check_multiple(const Spec *spec, const char *key, int size, Error *error) {
+    bool by_weights = spec->weights->multiple >= spec->activations->multiple;
+    const Format *format = by_weights ? spec->weights : spec->activations;
+    return size % format->multiple == 0 ||
+           FAIL(error, "%s is %d, but %s %s need a multiple of %d, such as %d", key, size, format->name,
+                by_weights ? "weights" : "activations", format->multiple, ROUND_UP(size, format->multiple));
 }
 
 static bool check_volumes(const Spec *spec, Error *error) {
@@ -153,8 +153,8 @@ bool spec_validate(const Spec *spec, Error *error) {
     if (spec->nan_rows >= spec->tokens)
         return FAIL(error, "nan_rows is %d, which leaves none of the %d tokens to judge", spec->nan_rows, spec->tokens);
     bool has_weights = spec->reduce == REDUCE_NONE && !*spec->unsupported;
-    if (has_weights && (!check_mx_multiple(spec, "hidden", spec->hidden, error) ||
-                        !check_mx_multiple(spec, "intermediate", spec->intermediate, error)))
+    if (has_weights && (!check_multiple(spec, "hidden", spec->hidden, error) ||
+                        !check_multiple(spec, "intermediate", spec->intermediate, error)))
         return false;
     return check_volumes(spec, error) && check_glu(spec, error) && check_ranks(spec, error);
 }

@@ -3,7 +3,7 @@
 
 #include "base/message/message.h"
 #include "base/text.h"
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 typedef enum { DATA_NORMAL, DATA_LATTICE, DATA_PROBE, DATA_EDGES, DATA_OUTLIERS, DATA_ALL } DataFamily;
 typedef enum {
@@ -40,9 +40,9 @@ typedef struct {
     const char *name;  /* never NULL */
     const char *model; /* "" if none; not part of the canonical text, since the keys it fills are */
     int hidden, intermediate, experts, top_k, tokens;
-    WeightFormat weights;
-    ActivationFormat activations;
-    Glu glu;
+    const Format *weights;
+    const Format *activations;
+    const Glu *glu;
     double alpha, limit, beta;
     bool bias;
     WeightAt weight_at;

@@ -67,8 +67,7 @@ static bool check_against_checkpoint(const Spec *spec, const Model *model, Error
     if (spec->hidden != model->hidden || spec->intermediate != model->intermediate || spec->weights != model->weights ||
         (spec->bias && !model->bias))
         return FAIL(error, "%s has hidden=%d,intermediate=%d,weights=%s,bias=%d; a case cannot change these",
-                    spec->checkpoint, model->hidden, model->intermediate, WEIGHT_FORMAT_NAMES[model->weights],
-                    model->bias);
+                    spec->checkpoint, model->hidden, model->intermediate, model->weights->name, model->bias);
     if (spec->shared ? spec->shared != model->shared || routed != model->router.experts
                      : routed > model->router.experts)
         return FAIL(error, "%s has experts=%d,shared=%d; a case may use all of them, or fewer with shared=0",

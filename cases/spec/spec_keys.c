@@ -46,18 +46,30 @@ const CsvColumn SPEC_KEY_NAMES[KEY_COUNT + 1] = {
     [KEY_SEED] = {.name = "seed"},
 };
 
-typedef enum { FIELD_TEXT, FIELD_WHOLE, FIELD_REAL, FIELD_FLAG, FIELD_CHOICE, FIELD_CALLS, FIELD_SEED } FieldType;
+typedef enum {
+    FIELD_TEXT,
+    FIELD_WHOLE,
+    FIELD_REAL,
+    FIELD_FLAG,
+    FIELD_CHOICE,
+    FIELD_ROW,
+    FIELD_CALLS,
+    FIELD_SEED
+} FieldType;
 
 typedef struct {
     FieldType type;
     size_t offset;
     int least, most;
     const char *const *choices;
+    const void *rows; /* the table that the member points into */
+    size_t row_size;
 } Field;
 
 #define FIELD(field_type, member) .type = (field_type), .offset = offsetof(Spec, member)
 #define WHOLE(member, from, to) FIELD(FIELD_WHOLE, member), .least = (from), .most = (to)
 #define CHOICE(member, names) FIELD(FIELD_CHOICE, member), .choices = (names)
+#define ROW(member, table) FIELD(FIELD_ROW, member), .rows = (table), .row_size = sizeof *(table)
 _Static_assert(sizeof(Routing) == sizeof(int), "choices are set through an int pointer");
 
 static const Field FIELDS[KEY_COUNT] = {
@@ -70,9 +82,9 @@ static const Field FIELDS[KEY_COUNT] = {
     [KEY_EXPERTS] = {WHOLE(experts, 1, SPEC_MAX_EXPERTS)},
     [KEY_TOP_K] = {WHOLE(top_k, 1, SPEC_MAX_TOP_K)},
     [KEY_TOKENS] = {WHOLE(tokens, 1, SPEC_MAX_TOKENS)},
-    [KEY_WEIGHTS] = {CHOICE(weights, WEIGHT_FORMAT_NAMES)},
-    [KEY_ACTIVATIONS] = {CHOICE(activations, ACTIVATION_FORMAT_NAMES)},
-    [KEY_GLU] = {CHOICE(glu, GLU_NAMES)},
+    [KEY_WEIGHTS] = {ROW(weights, WEIGHT_FORMATS)},
+    [KEY_ACTIVATIONS] = {ROW(activations, ACTIVATION_FORMATS)},
+    [KEY_GLU] = {ROW(glu, GLUS)},
     [KEY_ALPHA] = {FIELD(FIELD_REAL, alpha)},
     [KEY_LIMIT] = {FIELD(FIELD_REAL, limit)},
     [KEY_BETA] = {FIELD(FIELD_REAL, beta)},
@@ -139,6 +151,14 @@ static bool set_calls(Spec *spec, const char *value, NumberStyle numbers, Error 
     return true;
 }
 
+static bool set_row(const Field *field, const char *value, const void **member, Error *error) {
+    int index = 0;
+    if (!names_choose(names_of_rows(field->rows, field->row_size).names, "value", value, &index, error))
+        return false;
+    *member = (const char *)field->rows + index * field->row_size;
+    return true;
+}
+
 bool spec_key_set(Spec *spec, SpecKey key, const char *value, NumberStyle numbers, Error *error) {
     const Field *field = &FIELDS[key];
     void *member = (char *)spec + field->offset;
@@ -149,6 +169,7 @@ bool spec_key_set(Spec *spec, SpecKey key, const char *value, NumberStyle number
     case FIELD_REAL: return parse_real(value, numbers, member, error);
     case FIELD_FLAG: return parse_bool(value, member, error);
     case FIELD_CHOICE: return names_choose(field->choices, "value", value, member, error);
+    case FIELD_ROW: return set_row(field, value, (const void **)member, error);
     case FIELD_CALLS: return set_calls(spec, value, numbers, error);
     default: return parse_unsigned(value, numbers, member, error);
     }
@@ -207,6 +228,7 @@ static void append_value(Text *text, const Spec *spec, SpecKey key) {
     case FIELD_REAL: text_append_number(text, *(const double *)member + 0.0); break; /* −0 is written as 0 */
     case FIELD_FLAG: text_printf(text, "%d", *(const bool *)member); break;
     case FIELD_CHOICE: text_printf(text, "%s", field->choices[*(const int *)member]); break;
+    case FIELD_ROW: text_printf(text, "%s", **(const char *const *const *)member); break;
     case FIELD_SEED: text_printf(text, "%" PRIu64, spec->seed); break;
     case FIELD_CALLS:
         for (int i = 0; i < spec->call_count; i++)

@@ -2,7 +2,7 @@
 
 #include "base/names.h"
 #include "base/numeric.h"
-#include "ref/fast/simd.h"
+#include "ref/machine/simd.h"
 
 #include <limits.h>
 #include <omp.h>

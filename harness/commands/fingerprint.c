@@ -59,7 +59,7 @@ static bool take_samples(Survey *survey, Spec spec, Samples *samples, Error *err
     return true;
 }
 
-static void print_findings(const Fingerprint *found, MatrixUnit unit, ActivationFormat said) {
+static void print_findings(const Fingerprint *found, MatrixUnit unit, const Format *said) {
     if (!unit.measured)
         printf("  matrix unit: not measured; 24 bits are assumed\n");
     else if (unit.promote)
@@ -67,8 +67,8 @@ static void print_findings(const Fingerprint *found, MatrixUnit unit, Activation
     else
         printf("  matrix unit: keeps %d bits\n", unit.bits);
     if (found->activations != said)
-        printf("  FAIL: the kernel uses %s activations, although it should use %s\n",
-               ACTIVATION_FORMAT_NAMES[found->activations], ACTIVATION_FORMAT_NAMES[said]);
+        printf("  FAIL: the kernel uses %s activations, although it should use %s\n", found->activations->name,
+               said->name);
     if (!found->explains)
         printf("  FAIL: no recipe explains the output; the nearest leaves %" PRId64 " of %" PRId64
                " elements outside%s. `moecheck run` can say why.\n",
@@ -115,7 +115,7 @@ static bool study(Survey *survey, const Samples *samples, Error *error) {
                     &unit, error) ||
         !fingerprint_find(samples->calls, samples->call_count, unit, &found, error))
         return false;
-    ActivationFormat said = samples->calls[0].layer.activations;
+    const Format *said = samples->calls[0].layer.activations;
     print_findings(&found, unit, said);
     survey->failed += !found.explains || found.activations != said;
     if (found.explains)

@@ -1,3 +1,4 @@
+#include "base/names.h"
 #include "cases/spec/spec.h"
 #include "harness/cli/command.h"
 #include "harness/cli/console.h"
@@ -25,13 +26,13 @@ static void print_row(const ResultRow *row) {
 
 static bool read_options(const Args *args, DumpOptions *options, Recipe *recipe, Error *error) {
     const char *layer = NULL, *recipe_text = args_text(args, "recipe");
-    int activations = ACTIVATIONS_AUTO;
+    int activations = ACTIVATIONS_AUTO - ACTIVATION_FORMATS;
     if (!args_require(args, "checkpoint", &options->checkpoint, error) || !args_require(args, "layer", &layer, error) ||
         !args_require(args, "input", &options->path, error) ||
         !args_integer(args, "layer", 0, SPEC_MAX_LAYER, &options->layer, error) ||
-        !args_choice(args, "activations", ACTIVATION_FORMAT_NAMES, &activations, error))
+        !args_choice(args, "activations", NAMES_OF(ACTIVATION_FORMATS), &activations, error))
         return false;
-    options->activations = activations;
+    options->activations = &ACTIVATION_FORMATS[activations];
     options->recipe = recipe_text ? recipe : NULL;
     options->label = args_has(args, "label") ? args_text(args, "label") : "";
     return !recipe_text || recipe_parse(recipe, recipe_text, error) || FAIL_WITHIN(error, "--recipe");

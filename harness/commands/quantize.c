@@ -1,9 +1,10 @@
 #include "ref/format/quantize.h"
 #include "base/message/message.h"
+#include "base/names.h"
 #include "base/numeric.h"
 #include "cases/checkpoint/tensor_values.h"
 #include "harness/cli/command.h"
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 #include <math.h>
 
@@ -15,7 +16,7 @@ typedef enum {
     FORMAT_FP8_TOKEN,
     FORMAT_FP8_CHANNEL,
     FORMAT_FP8_BLOCK
-} Format;
+} Scheme;
 static const char *const FORMAT_NAMES[] = {"mxfp4",     "mxfp8",       "fp8",       "fp8_tensor",
                                            "fp8_token", "fp8_channel", "fp8_block", NULL};
 
@@ -42,15 +43,16 @@ static bool read_flags(Job *job, const Args *args, Error *error) {
     job->block = job->format == FORMAT_FP8_BLOCK   ? BLOCK_1X128
                  : job->format > FORMAT_FP8_TENSOR ? BLOCK_ROW
                                                    : BLOCK_TENSOR;
-    if (!args_choice(args, "element", ELEMENT_NAMES, &job->element, error) ||
+    if (!args_choice(args, "element", NAMES_OF(ELEMENTS), &job->element, error) ||
         !args_choice(args, "rule", SCALE_RULE_NAMES, &job->rule, error) ||
         !args_choice(args, "ties", TIES_NAMES, &job->ties, error) ||
         !args_choice(args, "block", BLOCK_NAMES, &job->block, error) || !args_positive(args, "max", &job->max, error) ||
         !args_positive(args, "scale", &job->scale, error))
         return false;
-    if ((job->element == ELEMENT_E2M1) != (job->format == FORMAT_MXFP4) || job->element >= ELEMENT_FP16)
+    if ((job->element == ELEMENT_E2M1) != (job->format == FORMAT_MXFP4) || ELEMENTS[job->element].bits > 8 ||
+        job->element == ELEMENT_E8M0)
         return FAIL(error, "--element: %s cannot hold %s elements", FORMAT_NAMES[job->format],
-                    ELEMENT_NAMES[job->element]);
+                    ELEMENTS[job->element].name);
     if (job->rule == RULE_ANY || (!is_mx && job->rule != RULE_RCEIL))
         return FAIL(error, "--rule: %s cannot use '%s'", FORMAT_NAMES[job->format], SCALE_RULE_NAMES[job->rule]);
     if (is_mx && (args_has(args, "block") || args_has(args, "max") || args_has(args, "scale")))
@@ -112,7 +114,7 @@ static void quantize_fp8(Job *job, bool power_of_two) {
                                       : job->block == BLOCK_128X128 ? FP8_BLOCK
                                                                     : 1,
                         .block_columns = job->block >= BLOCK_1X128 ? FP8_BLOCK : job->columns,
-                        .max = (float)(job->max > 0 ? job->max : element_info(job->element)->max),
+                        .max = (float)(job->max > 0 ? job->max : ELEMENTS[job->element].max),
                         .least_amax = job->block >= BLOCK_1X128 ? 1e-10F : 0,
                         .static_scale = (float)job->scale,
                         .power_of_two = power_of_two};

@@ -1,3 +1,4 @@
+#include "base/names.h"
 #include "base/numeric.h"
 #include "cases/workload.h"
 #include "harness/cli/command.h"
@@ -105,12 +106,12 @@ static bool from_checkpoint(Job *job, const Args *args, const Recipe *recipe, Er
         !args_integer(args, "layer", 0, SPEC_MAX_LAYER, &layer, error) || !args_require(args, "input", &path, error) ||
         !checkpoint_input_open(input, args_text(args, "checkpoint"), layer, path, error))
         return false;
-    int format = input->layer.activations;
-    if (!args_choice(args, "activations", ACTIVATION_FORMAT_NAMES, &format, error))
+    int format = (int)(input->layer.activations - ACTIVATION_FORMATS);
+    if (!args_choice(args, "activations", NAMES_OF(ACTIVATION_FORMATS), &format, error))
         return false;
-    if (!checkpoint_input_allows(input, (ActivationFormat)format, error))
+    if (!checkpoint_input_allows(input, &ACTIVATION_FORMATS[format], error))
         return false;
-    input->layer.activations = (ActivationFormat)format;
+    input->layer.activations = &ACTIVATION_FORMATS[format];
     if (input->x_was_rounded)
         fprintf(stderr, "note: x is not exact in bf16 and was rounded to it\n");
     add_routing(&job->out, &input->layer, &input->batch, (size_t)(input->layer.top_k - input->layer.shared), DTYPE_F64);

@@ -63,10 +63,10 @@ static void state_findings(const Findings *findings, const Evidence *evidence, T
     if (findings->erased)
         text_printf(text, "GEMM %d gives only its bias, as if its input or weights were zero", findings->erased_gemm);
     if (findings->undeclared) {
-        ActivationFormat declared = evidence->call.layer->activations;
+        const Format *declared = evidence->call.layer->activations;
         if (findings->activations != declared)
-            text_printf(text, "the kernel computes with %s activations, not %s, and",
-                        ACTIVATION_FORMAT_NAMES[findings->activations], ACTIVATION_FORMAT_NAMES[declared]);
+            text_printf(text, "the kernel computes with %s activations, not %s, and", findings->activations->name,
+                        declared->name);
         else
             text_printf(text, "the kernel does not round as it declares, but");
         text_printf(text, " fits the recipe ");

@@ -17,7 +17,7 @@ static double work_of(const Layer *layer, int experts, double routes) {
 
 static double replay_work(const Scene *scene, const int *tokens, int count) {
     const Layer *layer = &scene->layer;
-    if (layer->activations == ACTIVATIONS_FP8_TENSOR) /* its scales depend on every token */
+    if (format_ties_tokens(layer->activations)) /* its scales depend on every token */
         return work_of(layer, layer->experts, (double)scene->batch.tokens * layer->top_k * scene->recipe_count);
     int routes = 0;
     for (int i = 0; i < count * layer->top_k; i++)

@@ -38,7 +38,7 @@ bool evidence_is_outside(const Evidence *evidence, int sample, int column);
 
 typedef struct {
     Fault fault; /* may have no class */
-    ActivationFormat activations;
+    const Format *activations;
 } Hypothesis;
 
 typedef struct {

@@ -35,23 +35,9 @@ static bool sift(Candidates *candidates, const Evidence *evidence, const Hypothe
 }
 
 /* A hull over the roundings after GEMM 2 has no output of its own to match a small error with, so each is tried. */
-static void settle_last_roundings(Candidates *candidates) {
-    const Recipe open = candidates->recipes[0];
-    candidates->count = 0;
-    for (int choice = 0; choice < 8; choice++) {
-        Recipe recipe = open;
-        Precision *keys[] = {&recipe.gemm2, &recipe.weighted, &recipe.combine};
-        bool is_new = true;
-        for (size_t key = 0; key < COUNT_OF(keys); key++) {
-            bool rounds = choice >> key & 1;
-            if (*keys[key] == PRECISION_ANY)
-                *keys[key] = rounds ? PRECISION_BF16 : PRECISION_F32;
-            else
-                is_new = is_new && !rounds;
-        }
-        if (is_new && !recipe_equal(&recipe, &open))
-            candidates->recipes[candidates->count++] = recipe;
-    }
+static void settle_last_roundings(const Layer *layer, Candidates *candidates) {
+    int count = recipe_expand(layer, UNKNOWN_HULL, candidates->recipes);
+    candidates->count = count > 1 ? count : 0;
 }
 
 static bool is_accepted(const Candidates *candidates) {
@@ -68,7 +54,7 @@ bool explains_call(const Evidence *evidence, const Hypothesis *hypothesis, const
         !sift(&candidates, evidence, hypothesis, evidence->sampled, 1, error))
         return false;
     if (candidates.count && !is_accepted(&candidates)) {
-        settle_last_roundings(&candidates);
+        settle_last_roundings(&layer, &candidates);
         if (!sift(&candidates, evidence, hypothesis, evidence->sampled, 1, error))
             return false;
     }

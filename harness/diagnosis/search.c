@@ -211,15 +211,14 @@ static bool try_free_cuts(Search *search, Error *error) {
 static bool try_undeclared(Search *search, Error *error) {
     const Evidence *evidence = search->calls;
     const Layer *layer = evidence->call.layer;
-    const ActivationFormat formats[] = {layer->activations,    ACTIVATIONS_MXFP8,     ACTIVATIONS_MXFP4,
-                                        ACTIVATIONS_FP8_TOKEN, ACTIVATIONS_FP8_BLOCK, ACTIVATIONS_BF16};
+    const Format *const formats[] = {layer->activations,    ACTIVATIONS_MXFP8,     ACTIVATIONS_MXFP4,
+                                     ACTIVATIONS_FP8_TOKEN, ACTIVATIONS_FP8_BLOCK, ACTIVATIONS_BF16};
     Findings *findings = search->findings;
     Recipe unknown = recipe_unknown();
     unknown.bits = evidence->record->declared.bits;
     unknown.promote = evidence->record->declared.promote;
     for (size_t i = 0; i < COUNT_OF(formats) && !findings->undeclared && has_work_left(search); i++) {
-        int block = activation_block(formats[i]) == MX_BLOCK ? MX_BLOCK : 1;
-        if ((i && formats[i] == layer->activations) || layer->hidden % block || layer->intermediate % block)
+        if ((i && formats[i] == layer->activations) || !layer_fits_format(layer, formats[i]))
             continue;
         findings->activations = formats[i];
         if (!explains_call(evidence, &(Hypothesis){.activations = formats[i]}, &unknown, &findings->recipe,

@@ -9,7 +9,7 @@ typedef struct {
     int fault_count;
     /* If no fault does, a right kernel that is not what it declared may: these are its format and recipe. */
     bool undeclared;
-    ActivationFormat activations;
+    const Format *activations;
     Recipe recipe;
     bool erased; /* the output is that of a kernel in which `erased_gemm` gives only its bias */
     Gemm erased_gemm;

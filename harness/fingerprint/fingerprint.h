@@ -6,7 +6,7 @@
 
 typedef struct {
     Recipe recipe;
-    ActivationFormat activations;
+    const Format *activations;
     bool explains; /* every output is inside the envelope of this recipe and format */
     int64_t elements, outside;
     const char *undecided; /* keys on which these outputs have no bearing; they keep the more precise value */

@@ -2,7 +2,7 @@
 
 #include "base/numeric.h"
 
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 #include <math.h>
 
@@ -24,7 +24,7 @@ static bool role_is_usable(const Layer *layer, int role) {
     return DISTANCES[role] == 1 ? !has_fp4 : DISTANCES[role] < layer->hidden / 2;
 }
 
-static void put_weight(WeightFormat format, int column, double value, uint8_t *codes, float *scales) {
+static void put_weight(const Format *format, int column, double value, uint8_t *codes, float *scales) {
     if (format == WEIGHTS_MXFP4) {
         codes[column / 2] =
             (uint8_t)(element_encode(ELEMENT_E2M1, copysign(1, value), TIES_EVEN, true) << (column % 2 * 4));
@@ -39,7 +39,7 @@ static void put_weight(WeightFormat format, int column, double value, uint8_t *c
 
 static void read_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
     const Layer *layer = context;
-    WeightFormat format = layer->weights;
+    const Format *format = layer->weights;
     size_t row_bytes = weight_row_bytes(format, window.columns);
     int row_scales = weight_row_scales(format, window.columns);
     bool down = window.matrix == MATRIX_DOWN;
@@ -60,8 +60,8 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     }
 }
 
-static void read_no_bias(const void *context, WeightWindow window, float *bias) {
-    (void)context;
+static void read_no_bias(const void *context, WeightPart part, WeightWindow window, float *bias) {
+    (void)context, (void)part;
     memset(bias, 0, window.rows * sizeof *bias);
 }
 

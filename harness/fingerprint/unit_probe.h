@@ -2,7 +2,7 @@
  * layer whose up projection computes big + small − big; the output shows whether the small term survived. */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 typedef struct {
     bool measured; /* false if the layer is too narrow, or the kernel declined or gave no usable answer */

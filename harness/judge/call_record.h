@@ -1,7 +1,7 @@
 /* One call that returned an output, as it was judged. */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 #include "ref/recipe/recipe.h"
 #include "reports/store/row.h"
 

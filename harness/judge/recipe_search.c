@@ -7,30 +7,9 @@
 /* Small layers can afford more tokens for the first look. */
 enum { FEWEST_PROBES = 2, MOST_PROBES = 8, PROBE_WORK = 1 << 26, MOST_DRIFT_RETRIES = 4 };
 
-/* If the field is `any`, repeats the list once for each of its first `choices` values. */
-static int branch(Recipe *candidates, int count, size_t field, int any, const int *choices, int choice_count) {
-    if (*(const int *)((const char *)candidates + field) != any)
-        return count;
-    for (int i = count * choice_count - 1; i >= 0; i--) {
-        candidates[i] = candidates[i % count];
-        *(int *)((char *)&candidates[i] + field) = choices[i / count];
-    }
-    return count * choice_count;
-}
-
 int recipe_candidates(const Layer *layer, const Recipe *declared, Recipe *candidates) {
-    static const int precisions[] = {PRECISION_F32, PRECISION_BF16}, rules[] = {RULE_RCEIL, RULE_EVEN, RULE_FLOOR};
-    static const int bf16_only[] = {PRECISION_BF16};
     candidates[0] = *declared;
-    int count = layer->activations == ACTIVATIONS_BF16
-                    ? branch(candidates, 1, offsetof(Recipe, glu), PRECISION_ANY, bf16_only, 1)
-                    : branch(candidates, 1, offsetof(Recipe, glu), PRECISION_ANY, precisions, 2);
-    count = branch(candidates, count, offsetof(Recipe, gemm1), PRECISION_ANY, precisions, 2);
-    count = branch(candidates, count, offsetof(Recipe, gate), PRECISION_ANY, precisions, 2);
-    if (activation_block(layer->activations) != MX_BLOCK)
-        return count;
-    count = branch(candidates, count, offsetof(Recipe, mid_rule), RULE_ANY, rules, 3);
-    return branch(candidates, count, offsetof(Recipe, x_rule), RULE_ANY, rules, 3);
+    return recipe_expand(layer, UNKNOWN_SEARCHED, candidates);
 }
 
 bool recipes_fit(const Layer *layer, Selection selection, const uint16_t *y, const Recipe *recipes, int recipe_count,

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "harness/judge/judge.h"
-
-enum { MOST_CANDIDATES = 72 };
+#include "ref/recipe/keys.h"
 
 /* Writes every recipe that `declared` may stand for before GEMM 2, the most precise first, and returns their number.
  * Keys that cannot matter for the layer's formats are left as they are. */

@@ -10,7 +10,7 @@ enum { IDLE_BYTES = 96 << 20, IDLE_ENTRIES = 8 };
 struct CacheEntry {
     struct CacheEntry *older;
     Recipe recipe;
-    ActivationFormat activations;
+    const Format *activations;
     int pool;
     int row_of_index[POOL_CAPACITY], used_rows;
     Envelope envelope; /* has room for the whole pool, but only the pages of used rows are ever touched */
@@ -102,7 +102,7 @@ bool reference_for_call(const Call *call, const Recipe *recipe, EnvelopeView *vi
     view->rows = ARENA_NEW(arena, int, tokens);
     if (!view->rows)
         return FAIL_NO_MEMORY(error);
-    if (call->cache && call->pool_index && call->layer->activations != ACTIVATIONS_FP8_TENSOR)
+    if (call->cache && call->pool_index && !format_ties_tokens(call->layer->activations))
         return view_pool(call, recipe, view, error);
     for (int token = 0; token < tokens; token++)
         view->rows[token] = batch_is_padding(call->batch, call->layer, token) ? -1 : token;

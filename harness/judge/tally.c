@@ -129,7 +129,7 @@ void tally_judgement(Tally *tally, const Judgement *judgement, int call_number, 
         row->gain = judgement->gain;
     tally->tokens += judgement->tokens;
     tally->conclusive_tokens += judgement->conclusive_tokens;
-    tally_list(tally, &row->activations, "+", ACTIVATION_FORMAT_NAMES[call->layer->activations]);
+    tally_list(tally, &row->activations, "+", call->layer->activations->name);
     if (!tally->has_recipe || coarseness(&judgement->recipe) > coarseness(&tally->recipe))
         tally->recipe = judgement->recipe;
     tally->has_recipe = true;

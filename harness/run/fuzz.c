@@ -1,14 +1,15 @@
+#include "base/names.h"
 #include "base/process/process.h"
 #include "harness/run/run.h"
 #include "harness/selection/random_case.h"
 #include "harness/subject/kernels.h"
 
 /* Formats that are declined this often, and never taken, are not drawn again. */
-enum { MOST_REFUSALS = 8, MOST_PAIRS = (WEIGHTS_BF16 + 1) * ACTIVATIONS_AUTO };
+enum { MOST_REFUSALS = 8, MOST_PAIRS = MOST_NAMED_ROWS * MOST_NAMED_ROWS };
 
 typedef struct {
-    WeightFormat weights;
-    ActivationFormat activations;
+    const Format *weights;
+    const Format *activations;
     int refusals;
     bool taken;
 } FormatPair;
@@ -22,12 +23,12 @@ static bool suits_a_subject(const Run *run, const Spec *spec) {
 
 static int list_pairs(const Run *run, const FormatFilter *filter, FormatPair *pairs) {
     int count = 0;
-    for (int i = 0; i < MOST_PAIRS; i++) {
-        Spec spec = {.weights = (WeightFormat)(i / ACTIVATIONS_AUTO),
-                     .activations = (ActivationFormat)(i % ACTIVATIONS_AUTO)};
-        if (format_filter_keeps(filter, &spec) && suits_a_subject(run, &spec))
-            pairs[count++] = (FormatPair){spec.weights, spec.activations, 0, false};
-    }
+    for (const Format *weights = WEIGHT_FORMATS; weights->name; weights++)
+        for (const Format *activations = ACTIVATION_FORMATS; activations->name; activations++) {
+            Spec spec = {.weights = weights, .activations = activations};
+            if (activations != ACTIVATIONS_AUTO && format_filter_keeps(filter, &spec) && suits_a_subject(run, &spec))
+                pairs[count++] = (FormatPair){weights, activations, 0, false};
+        }
     return count;
 }
 

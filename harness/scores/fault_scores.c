@@ -11,8 +11,8 @@ static bool add_example(SpecList *cases, const FaultClass *kind, uint64_t seed, 
     static const char *const DEFAULTS[] = {"hidden=256", "intermediate=256", "experts=4", "top_k=2", "data=normal"};
     const char *example = kind->example ? kind->example : "";
     Text text = {0};
-    text_printf(&text, "name=%s,weights=%s,activations=%s%s%s", kind->name, WEIGHT_FORMAT_NAMES[kind->weights],
-                ACTIVATION_FORMAT_NAMES[kind->activations], *example ? "," : "", example);
+    text_printf(&text, "name=%s,weights=%s,activations=%s%s%s", kind->name, fault_weights(kind)->name,
+                fault_activations(kind)->name, *example ? "," : "", example);
     for (size_t i = 0; i < COUNT_OF(DEFAULTS); i++)
         if (!memmem(example, strlen(example), DEFAULTS[i], strcspn(DEFAULTS[i], "=") + 1))
             text_printf(&text, ",%s", DEFAULTS[i]);
@@ -37,8 +37,8 @@ bool scorer_open(Scorer *scorer, uint64_t seed, Error *error) {
 static bool is_for(const Scorer *scorer, const FaultClass *kind, const Spec *spec) {
     if (scorer->quick)
         return strcmp(spec->name, kind->name) == 0;
-    return (spec->reduce != REDUCE_NONE) == (kind == &ALLREDUCE_RANGE) && spec->weights == kind->weights &&
-           spec->activations == kind->activations;
+    return (spec->reduce != REDUCE_NONE) == (kind == &ALLREDUCE_RANGE) && spec->weights == fault_weights(kind) &&
+           spec->activations == fault_activations(kind);
 }
 
 static void observe(void *context, const CallRecord *call, const uint16_t *expected) {

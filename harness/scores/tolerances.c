@@ -1,6 +1,6 @@
 #include "harness/scores/tolerances.h"
 
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 #include <math.h>
 

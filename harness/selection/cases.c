@@ -33,7 +33,9 @@ static bool read_format_bits(const Args *args, SpecKey key, unsigned *bits, Erro
         for (char *rest = arena_strdup(&arena, value), *name; ok && (name = strsep(&rest, ",|"));) {
             Spec spec = {0};
             ok = spec_key_set(&spec, key, name, NUMBERS_POINT, error) || FAIL_WITHIN(error, "--%s", flag);
-            *bits |= 1U << (key == KEY_WEIGHTS ? (unsigned)spec.weights : (unsigned)spec.activations);
+            if (ok)
+                *bits |=
+                    1U << (key == KEY_WEIGHTS ? spec.weights - WEIGHT_FORMATS : spec.activations - ACTIVATION_FORMATS);
         }
     ok = ok && (!arena.failed || FAIL_NO_MEMORY(error));
     arena_free(&arena);
@@ -49,8 +51,8 @@ bool select_formats(const Args *args, FormatFilter *filter, Error *error) {
 bool format_filter_keeps(const FormatFilter *filter, const Spec *spec) {
     if (spec->reduce != REDUCE_NONE)
         return !filter->weights && !filter->activations;
-    return (!filter->weights || filter->weights >> spec->weights & 1) &&
-           (!filter->activations || filter->activations >> spec->activations & 1);
+    return (!filter->weights || filter->weights >> (spec->weights - WEIGHT_FORMATS) & 1) &&
+           (!filter->activations || filter->activations >> (spec->activations - ACTIVATION_FORMATS) & 1);
 }
 
 bool cases_are_named(const Args *args) {

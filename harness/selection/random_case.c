@@ -28,9 +28,10 @@ static int near_boundary(Dice *dice, int least_tile, int tile_sizes, int most_ti
 }
 
 static int draw_size(Dice *dice, const Spec *spec) {
-    bool whole_blocks = weight_block(spec->weights) == MX_BLOCK || activation_block(spec->activations) == MX_BLOCK;
-    int step = whole_blocks || one_in(dice, 2) ? MX_BLOCK : 1 << roll(dice, 5);
-    return near_boundary(dice, 32, 4, 3, step);
+    int multiple = MAX(spec->weights->multiple, spec->activations->multiple);
+    int step = multiple >= MX_BLOCK || one_in(dice, 2) ? MX_BLOCK : 1 << roll(dice, 5);
+    int size = near_boundary(dice, 32, 4, 3, step);
+    return ROUND_UP(size, multiple);
 }
 
 static int draw_tokens(Dice *dice) {
@@ -78,7 +79,7 @@ static void draw_rank(Dice *dice, Spec *spec) {
         spec->rank--;
 }
 
-bool random_case_draw(SpecList *list, uint64_t seed, WeightFormat weights, ActivationFormat activations, Error *error) {
+bool random_case_draw(SpecList *list, uint64_t seed, const Format *weights, const Format *activations, Error *error) {
     Dice dice = {.seed = seed};
     Spec spec = spec_with_defaults(0, 0, 0, 0, 0);
     spec.seed = seed;

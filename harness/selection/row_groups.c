@@ -16,8 +16,8 @@ static Spec as_grouped(Spec spec, bool whole_cases) {
 /* Rows that differ in these cannot share a layer, which leaves few pairs to compare. */
 static size_t first_alike(KeyIndex *index, const Spec *spec, size_t row) {
     char key[128];
-    snprintf(key, sizeof key, "%d %d %d %d %d %d %d %" PRIu64, spec->hidden, spec->intermediate, spec->experts,
-             (int)spec->weights, spec->tp, spec->ep, spec->rank, spec->seed);
+    snprintf(key, sizeof key, "%d %d %d %s %d %d %d %" PRIu64, spec->hidden, spec->intermediate, spec->experts,
+             spec->weights->name, spec->tp, spec->ep, spec->rank, spec->seed);
     return key_index_add(index, key, row);
 }
 

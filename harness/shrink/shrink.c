@@ -129,7 +129,7 @@ static void drop_features(Shrinker *shrinker) {
 
 static void shrink_layer(Shrinker *shrinker) {
     Spec *spec = shrinker->spec;
-    bool has_blocks = weight_block(spec->weights) || activation_block(spec->activations);
+    bool has_blocks = spec->weights->block || spec->activations->block;
     minimise(shrinker, &spec->experts, 1);
     minimise(shrinker, &spec->top_k, 1);
     minimise(shrinker, &spec->hidden, has_blocks ? MX_BLOCK : PLAIN_STEP);

@@ -108,7 +108,7 @@ bool kernel_is_default(const char *name) {
 bool formats_may_suit(const char *formats, const Spec *spec) {
     char wanted[64] = "reduce";
     if (spec->reduce == REDUCE_NONE)
-        snprintf(wanted, sizeof wanted, "%s/%s", WEIGHT_FORMAT_NAMES[spec->weights],
-                 spec->activations == ACTIVATIONS_AUTO ? "" : ACTIVATION_FORMAT_NAMES[spec->activations]);
+        snprintf(wanted, sizeof wanted, "%s/%s", spec->weights->name,
+                 spec->activations == ACTIVATIONS_AUTO ? "" : spec->activations->name);
     return !*formats || strstr(formats, wanted);
 }

@@ -1,17 +1,17 @@
 #include "harness/subject/requests.h"
 
 #include "base/numeric.h"
-#include "ref/format/formats.h"
+#include "ref/layer/features.h"
 
 /* One row of FP8 blocks, so that each read begins a row of scales. */
 enum { ROWS_AT_ONCE = FP8_BLOCK };
 
-typedef enum { PART_CODES, PART_SCALES, PART_BIAS } Part;
+typedef enum { TENSOR_CODES, TENSOR_SCALES, TENSOR_BIAS } TensorKind;
 
 /* What a produced tensor's `data` points to. */
 typedef struct {
     const Layer *layer;
-    Part part;
+    TensorKind part;
     Matrix first, last;
 } Stream;
 
@@ -20,16 +20,16 @@ typedef struct {
     float *scales;
 } Buffers;
 
-static bool write_scales(WeightFormat format, int row, int rows, int per_row, Buffers buffers, const ByteSink *sink,
+static bool write_scales(const Format *format, int row, int rows, int per_row, Buffers buffers, const ByteSink *sink,
                          Error *error) {
     size_t count = (size_t)rows * per_row;
-    if (weight_block(format) == MX_BLOCK) {
+    if (format_is_mx(format)) {
         for (size_t i = 0; i < count; i++)
             buffers.codes[i] = e8m0_encode(buffers.scales[i]);
         return sink->write(sink->context, buffers.codes, count, error);
     }
-    if (format != WEIGHTS_FP8_CHANNEL)
-        count = format == WEIGHTS_FP8_BLOCK ? per_row : row == 0;
+    if (format->block_rows > 1)
+        count = row % format->block_rows ? 0 : per_row;
     return sink->write(sink->context, buffers.scales, count * sizeof(float), error);
 }
 
@@ -40,13 +40,13 @@ static bool write_matrix(const Stream *stream, int expert, Matrix matrix, Buffer
     bool ok = true;
     for (int row = 0; ok && row < height; row += ROWS_AT_ONCE) {
         int rows = MIN(ROWS_AT_ONCE, height - row);
-        if (stream->part == PART_BIAS) {
+        if (stream->part == TENSOR_BIAS) {
             layer_read_bias(layer, expert, matrix, row, rows, buffers.scales);
             ok = sink->write(sink->context, buffers.scales, rows * sizeof(float), error);
             continue;
         }
         layer_read_weights(layer, expert, matrix, row, rows, buffers.codes, buffers.scales);
-        ok = stream->part == PART_CODES
+        ok = stream->part == TENSOR_CODES
                  ? sink->write(sink->context, buffers.codes, rows * weight_row_bytes(layer->weights, columns), error)
                  : write_scales(layer->weights, row, rows, weight_row_scales(layer->weights, columns), buffers, sink,
                                 error);
@@ -83,17 +83,17 @@ static void add_stream(Message *message, const char *name, DType dtype, Stream s
 }
 
 static void add_gemm(Message *message, const Layer *layer, Matrix first, Matrix last, const char *const names[3]) {
-    WeightFormat format = layer->weights;
+    const Format *format = layer->weights;
     int rows = layer_matrix_rows(layer, first), columns = layer_matrix_columns(layer, first);
-    DType dtype = format == WEIGHTS_MXFP4 ? DTYPE_U8 : format == WEIGHTS_BF16 ? DTYPE_BF16 : DTYPE_F8_E4M3;
-    add_stream(message, names[0], dtype, (Stream){layer, PART_CODES, first, last}, rows,
+    DType dtype = format->code == ELEMENT_E4M3FN ? DTYPE_F8_E4M3 : format->code == ELEMENT_BF16 ? DTYPE_BF16 : DTYPE_U8;
+    add_stream(message, names[0], dtype, (Stream){layer, TENSOR_CODES, first, last}, rows,
                weight_row_bytes(format, columns) / dtype_size(dtype));
-    int scale_rows = format == WEIGHTS_FP8_TENSOR ? 1 : format == WEIGHTS_FP8_BLOCK ? CEIL_DIV(rows, FP8_BLOCK) : rows;
-    if (format != WEIGHTS_BF16)
-        add_stream(message, names[1], weight_block(format) == MX_BLOCK ? DTYPE_U8 : DTYPE_F32,
-                   (Stream){layer, PART_SCALES, first, last}, scale_rows, weight_row_scales(format, columns));
+    int scale_rows = CEIL_DIV(rows, format->block_rows);
+    if (format_is_scaled(format))
+        add_stream(message, names[1], format_is_mx(format) ? DTYPE_U8 : DTYPE_F32,
+                   (Stream){layer, TENSOR_SCALES, first, last}, scale_rows, weight_row_scales(format, columns));
     if (layer->bias)
-        add_stream(message, names[2], DTYPE_F32, (Stream){layer, PART_BIAS, first, last}, rows, 0);
+        add_stream(message, names[2], DTYPE_F32, (Stream){layer, TENSOR_BIAS, first, last}, rows, 0);
 }
 
 static void set_number(Message *message, const char *key, double value) {
@@ -110,6 +110,15 @@ static void set_options(Message *message, const Spec *spec) {
         if (key)
             message_set(message, key, "%s", spec->options[i].value);
     }
+}
+
+static void set_features(Message *message, const Layer *layer) {
+    Text text = {0};
+    layer_features(layer, &text);
+    message->arena.failed |= text.failed;
+    if (text.length)
+        message_set(message, "features", "%s", text_string(&text));
+    text_free(&text);
 }
 
 void request_load(Message *message, const Layer *layer, const Spec *spec) {
@@ -133,14 +142,15 @@ void request_load(Message *message, const Layer *layer, const Spec *spec) {
     message_set(message, "op", "load");
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         set_number(message, numbers[i].key, numbers[i].value);
-    message_set(message, "weights", "%s", WEIGHT_FORMAT_NAMES[layer->weights]);
-    message_set(message, "activations", "%s", ACTIVATION_FORMAT_NAMES[layer->activations]);
-    message_set(message, "glu", "%s", GLU_NAMES[layer->glu]);
+    message_set(message, "weights", "%s", layer->weights->name);
+    message_set(message, "activations", "%s", layer->activations->name);
+    message_set(message, "glu", "%s", layer->glu->name);
     message_set(message, "weight_at", "%s", WEIGHT_AT_NAMES[layer->weight_at]);
+    set_features(message, layer);
     set_options(message, spec);
     add_gemm(message, layer, MATRIX_GATE, MATRIX_UP, (const char *[]){"w1", "w1_scale", "b1"});
     add_gemm(message, layer, MATRIX_DOWN, MATRIX_DOWN, (const char *[]){"w2", "w2_scale", "b2"});
-    if (layer->activations == ACTIVATIONS_FP8_STATIC) {
+    if (format_has_static_scale(layer->activations)) {
         message_add(message, (Tensor){"x_scale", DTYPE_F32, 1, {1}, &layer->x_scale, NULL});
         message_add(message, (Tensor){"mid_scale", DTYPE_F32, 1, {1}, &layer->mid_scale, NULL});
     }

@@ -179,11 +179,34 @@ static void recover_last_words(Channel *channel, Reply *reply) {
         interpret("", reply);
 }
 
+static bool lists_word(const char *list, const char *word, size_t length) {
+    for (size_t span = 0; *(list += strspn(list, " ")); list += span) {
+        span = strcspn(list, " ");
+        if (span == length && memcmp(list, word, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A subject that was written before a feature existed would misread the request, and fail where it should decline. */
+static bool has_features(const Subject *subject, const char *needed, Error *why) {
+    for (size_t length = 0; *(needed += strspn(needed, " ")); needed += length) {
+        length = strcspn(needed, " ");
+        if (!lists_word(text_or(&subject->hello, "features", ""), needed, length))
+            return FAIL(why, "%s does not list %.*s among its features", subject_name(subject), (int)length, needed);
+    }
+    return true;
+}
+
 void subject_exchange(Subject *subject, const Message *request, const char *expected_op, size_t max_data_bytes,
                       Reply *reply) {
     *reply = (Reply){.kind = REPLY_OK};
     if (!subject_start(subject, &reply->why)) {
         reply->kind = REPLY_NOT_STARTED;
+        return;
+    }
+    if (!has_features(subject, text_or(request, "features", ""), &reply->why)) {
+        reply->kind = REPLY_UNSUPPORTED;
         return;
     }
     Channel *channel = &subject->channel;

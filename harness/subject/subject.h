@@ -42,6 +42,7 @@ typedef struct {
 } Reply;
 
 /* Sends a request and waits for a reply whose op is `expected_op` and whose tensors total at most `max_data_bytes`.
+ * A request whose `features` are not all in the hello's is unsupported, and is not sent.
  * Timeouts count only time spent waiting for the subject. After a crash, a timeout, a protocol failure or an error
  * that may have left its device unusable, the process is stopped. May be called from any one thread at a time. */
 void subject_exchange(Subject *subject, const Message *request, const char *expected_op, size_t max_data_bytes,

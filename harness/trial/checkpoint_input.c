@@ -1,7 +1,7 @@
 #include "harness/trial/checkpoint_input.h"
 
 #include "cases/checkpoint/tensor_values.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 #include <math.h>
 
@@ -143,7 +143,7 @@ bool checkpoint_input_open(CheckpointInput *input, const char *folder, int layer
     return (read_x(input, error) && read_routing(input, error)) || FAIL_WITHIN(error, "%s", path);
 }
 
-bool checkpoint_input_allows(const CheckpointInput *input, ActivationFormat format, Error *error) {
+bool checkpoint_input_allows(const CheckpointInput *input, const Format *format, Error *error) {
     const Model *model = checkpoint_model(input->checkpoint);
     Spec spec = model_spec(model);
     spec.activations = format;

@@ -21,7 +21,7 @@ bool checkpoint_input_open(CheckpointInput *input, const char *folder, int layer
 void checkpoint_input_close(CheckpointInput *input);
 
 /* Whether the layer can be computed with activations of that format. */
-bool checkpoint_input_allows(const CheckpointInput *input, ActivationFormat format, Error *error);
+bool checkpoint_input_allows(const CheckpointInput *input, const Format *format, Error *error);
 
 /* A real tensor of the file with a row for each token, rounded to bf16. Sets *rounded if that changed it. */
 bool checkpoint_input_bf16(const CheckpointInput *input, const char *name, uint16_t *values, bool *rounded,

@@ -32,7 +32,7 @@ static bool describe_as_case(Dump *dump, Error *error) {
                 options->layer);
     spec_append_escaped(&text, options->checkpoint);
     if (options->activations != ACTIVATIONS_AUTO)
-        text_printf(&text, ",activations=%s", ACTIVATION_FORMAT_NAMES[options->activations]);
+        text_printf(&text, ",activations=%s", options->activations->name);
     bool ok = text.failed ? FAIL_NO_MEMORY(error) : spec_list_parse(&dump->specs, text.data, 0, error);
     text_free(&text);
     return ok;
@@ -56,8 +56,7 @@ static bool open_dump(Dump *dump, Error *error) {
            describe_as_case(dump, error);
 }
 
-static bool attempt(const Dump *dump, ActivationFormat activations, const Recipe *recipe, Attempt *result,
-                    Error *error) {
+static bool attempt(const Dump *dump, const Format *activations, const Recipe *recipe, Attempt *result, Error *error) {
     result->layer = dump->input.layer;
     result->layer.activations = activations;
     Call call = {.layer = &result->layer, .batch = &dump->input.batch};
@@ -71,7 +70,7 @@ static bool fails(const Attempt *result) {
 /* The attempt that passes, or else the one that comes nearest. */
 static bool find_best(const Dump *dump, const Recipe *recipe, Attempt *best, Error *error) {
     const DumpOptions *options = dump->options;
-    ActivationFormat usual = dump->specs.specs->activations;
+    const Format *usual = dump->specs.specs->activations;
     Recipe exact;
     Attempt other;
     if (!attempt(dump, usual, recipe, best, error))

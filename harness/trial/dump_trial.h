@@ -2,15 +2,15 @@
  * given, an output that is more precise than the checkpoint calls for passes too; the row says what it was held to. */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 #include "ref/recipe/recipe.h"
 #include "reports/store/row.h"
 
 typedef struct {
     const char *checkpoint, *path, *label;
     int layer;
-    ActivationFormat activations; /* ACTIVATIONS_AUTO for the checkpoint's own */
-    const Recipe *recipe;         /* may be NULL */
+    const Format *activations; /* ACTIVATIONS_AUTO for the checkpoint's own */
+    const Recipe *recipe;      /* may be NULL */
 } DumpOptions;
 
 /* The row's strings go in `arena`. Its verdict is never VERDICT_UNSUPPORTED. */

@@ -1,7 +1,5 @@
 #include "harness/trial/result.h"
 
-#include "base/names.h"
-
 bool subject_recipe_parse(Recipe *recipe, const char *text, Error *error) {
     if (!recipe_parse(recipe, text, error))
         return FAIL_WITHIN(error, "the subject declared a recipe that cannot be read");
@@ -10,14 +8,14 @@ bool subject_recipe_parse(Recipe *recipe, const char *text, Error *error) {
 
 static bool read_activations(const Message *result, Layer *layer, Error *error) {
     const char *name = message_get(result, "activations");
-    int format = name ? names_find(ACTIVATION_FORMAT_NAMES, name) : -1;
-    if (format < 0 || format == ACTIVATIONS_AUTO || format == ACTIVATIONS_FP8_STATIC)
+    const Format *format = name ? format_find(ACTIVATION_FORMATS, name) : NULL;
+    if (!format || format == ACTIVATIONS_AUTO || format_has_static_scale(format))
         return FAIL(error, "with activations=auto a result must name the dynamic format that it used, not '%.40s'",
                     name ? name : "");
-    layer->activations = (ActivationFormat)format;
-    bool fits = activation_block(layer->activations) != MX_BLOCK ||
-                (layer->hidden % MX_BLOCK == 0 && layer->intermediate % MX_BLOCK == 0);
-    return fits || FAIL(error, "the result says %s activations, which need sizes that are multiples of 32", name);
+    layer->activations = format;
+    return layer_fits_format(layer, format) ||
+           FAIL(error, "the result says %s activations, which need sizes that are multiples of %d", name,
+                format->multiple);
 }
 
 bool result_read(const Message *result, const Recipe *loaded, const Recipe *imposed, CallRecord *record, Error *error) {

@@ -5,7 +5,7 @@
 
 #include "base/numeric.h"
 #include "base/text.h"
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 /* The parameters that classes choose from. */
 typedef enum {
@@ -87,8 +87,8 @@ typedef struct {
     const char *description; /* what the kernel does wrong */
     const char *explanation; /* the same with {KEY} for its parameters; NULL to use the description */
     /* Formats that it can affect, MXFP4 and bf16 by default, and the keys of a small case that shows it. */
-    WeightFormat weights;
-    ActivationFormat activations;
+    const Format *weights;
+    const Format *activations;
     const char *example;
     unsigned traits;
     int min_tokens; /* by default, the least batch in which it is active */
@@ -125,6 +125,13 @@ bool fault_parse(Fault *fault, const char *text, Error *error);
 /* Parses back to the same parameters. Leaves out the defaults, and when the fault is active. */
 void fault_format(const Fault *fault, Text *text);
 void fault_explain(const Fault *fault, const FaultCall *call, Text *text);
+
+static inline const Format *fault_weights(const FaultClass *kind) {
+    return kind->weights ? kind->weights : WEIGHTS_MXFP4;
+}
+static inline const Format *fault_activations(const FaultClass *kind) {
+    return kind->activations ? kind->activations : ACTIVATIONS_BF16;
+}
 
 static inline int fault_knob(const Fault *fault, Knob knob) {
     return (int)fault->knobs[knob];

@@ -144,7 +144,7 @@ static bool shuffle_prepare(Scene *scene) {
     int align = fault_knob(fault, KNOB_ALIGN);
     Misreads misreads = {.codes = new_misread(scene, (Arrangement){stored_order, PACKINGS[stored].codes},
                                               (Arrangement){read_order, PACKINGS[read].codes}, align, false)};
-    if (fault_knob(fault, KNOB_SCALES) && weight_block(scene->layer.weights) == MX_BLOCK)
+    if (fault_knob(fault, KNOB_SCALES) && format_is_mx(scene->layer.weights))
         misreads.scales = new_misread(scene, (Arrangement){stored_order, PACKINGS[stored].scales},
                                       (Arrangement){read_order, PACKINGS[read].scales}, align, true);
     return keep_misreads(scene, misreads);
@@ -167,7 +167,7 @@ const FaultClass WEIGHT_SHUFFLE_MISMATCH = {
 };
 
 static bool swizzle_applies(const Fault *fault, const FaultCall *call) {
-    return fault->knobs[KNOB_SWIZZLE] != fault->knobs[KNOB_READ_SWIZZLE] && weight_block(call->layer->weights) &&
+    return fault->knobs[KNOB_SWIZZLE] != fault->knobs[KNOB_READ_SWIZZLE] && call->layer->weights->block &&
            has_one_weight_format(fault, call);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/faults/fault.h"
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 typedef struct {
     RowOrder order;

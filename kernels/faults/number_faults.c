@@ -6,16 +6,16 @@
 
 static bool quantises(const Fault *fault, const FaultCall *call) {
     (void)fault;
-    return call->layer->activations != ACTIVATIONS_BF16;
+    return format_is_scaled(call->layer->activations);
 }
 
 static bool computes_scales(const Fault *fault, const FaultCall *call) {
-    return quantises(fault, call) && call->layer->activations != ACTIVATIONS_FP8_STATIC;
+    return quantises(fault, call) && call->layer->activations->scaling != SCALING_STATIC;
 }
 
 static bool computes_mx_scales(const Fault *fault, const FaultCall *call) {
     (void)fault;
-    return activation_block(call->layer->activations) == MX_BLOCK;
+    return format_is_mx(call->layer->activations);
 }
 
 static bool change_rule(Scene *scene) {
@@ -86,11 +86,11 @@ const FaultClass BF16_ACCUMULATE = {
 };
 
 static bool has_fp8_weights(const Layer *layer) {
-    return layer->weights != WEIGHTS_MXFP4 && layer->weights != WEIGHTS_BF16;
+    return layer->weights->code == ELEMENT_E4M3FN;
 }
 
 static bool has_fp8_operand(const Fault *fault, const FaultCall *call) {
-    return has_fp8_weights(call->layer) || (quantises(fault, call) && call->layer->activations != ACTIVATIONS_MXFP4);
+    return has_fp8_weights(call->layer) || (quantises(fault, call) && call->layer->activations->code == ELEMENT_E4M3FN);
 }
 
 /* Whichever operand is misread, the product changes as if the weight's scale had. */
@@ -161,7 +161,7 @@ const FaultClass NO_SATURATION = {
 };
 
 static void poison_on_zero_block(const Scene *scene, int token, OutputRow row) {
-    int hidden = scene->layer.hidden, block = activation_block(scene->layer.activations);
+    int hidden = scene->layer.hidden, block = scene->layer.activations->block;
     const uint16_t *x = scene->batch.x + (size_t)token * hidden;
     bool all_zero = true;
     for (int i = 0; i < hidden; i++) {

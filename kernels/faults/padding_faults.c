@@ -53,7 +53,7 @@ static bool has_padded_scale_rows(const Fault *fault, const FaultCall *call) {
     const Layer *layer = call->layer;
     bool first = weight_row_scales(layer->weights, layer->hidden) % SCALE_ROW_MULTIPLE;
     bool second = weight_row_scales(layer->weights, layer->intermediate) % SCALE_ROW_MULTIPLE;
-    return weight_block(layer->weights) &&
+    return layer->weights->block &&
            ((first && fault_touches(fault, MATRIX_GATE)) || (second && fault_touches(fault, MATRIX_DOWN)));
 }
 

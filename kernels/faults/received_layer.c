@@ -1,7 +1,7 @@
 #include "kernels/faults/received_layer.h"
 
 #include "base/names.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 /* Where a matrix lies in w1 [E,2,I,...] or w2 [E,H,...]. */
 typedef struct {
@@ -42,16 +42,18 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     }
 }
 
-static void read_bias(const void *context, WeightWindow window, float *bias) {
+static void read_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
+    (void)part;
     Placement at = place(context, window);
     memcpy(bias, (const float *)at.bias->data + at.index * at.rows + window.row, window.rows * sizeof *bias);
 }
 
 bool layer_from_received(Layer *layer, const MoecheckLayer *received, Error *error) {
-    int weights, activations, glu, weight_at;
-    if (!names_choose(WEIGHT_FORMAT_NAMES, "weights", received->weights, &weights, error) ||
-        !names_choose(ACTIVATION_FORMAT_NAMES, "activations", received->activations, &activations, error) ||
-        !names_choose(GLU_NAMES, "glu", received->glu, &glu, error) ||
+    const Format *weights = NULL, *activations = NULL;
+    int glu = 0, weight_at = 0;
+    if (!format_choose(WEIGHT_FORMATS, "weights", received->weights, &weights, error) ||
+        !format_choose(ACTIVATION_FORMATS, "activations", received->activations, &activations, error) ||
+        !names_choose(NAMES_OF(GLUS), "glu", received->glu, &glu, error) ||
         !names_choose(WEIGHT_AT_NAMES, "weight_at", received->weight_at, &weight_at, error))
         return false;
     *layer = (Layer){.hidden = received->hidden,
@@ -68,7 +70,7 @@ bool layer_from_received(Layer *layer, const MoecheckLayer *received, Error *err
                      .weights = weights,
                      .shared_weights = weights,
                      .activations = activations,
-                     .glu = glu,
+                     .glu = &GLUS[glu],
                      .alpha = received->alpha,
                      .limit = received->limit,
                      .beta = received->beta,
@@ -76,6 +78,6 @@ bool layer_from_received(Layer *layer, const MoecheckLayer *received, Error *err
                      .weight_at = weight_at,
                      .x_scale = received->x_scale,
                      .mid_scale = received->mid_scale,
-                     .source = {.read_weights = read_weights, .read_bias = read_bias, .context = received}};
+                     .source = {.read_weights = read_weights, .read_values = read_values, .context = received}};
     return true;
 }

@@ -1,7 +1,7 @@
 /* The layer of a `load` request, as the reference takes it. */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 #include <moecheck/subject.h>
 

@@ -75,10 +75,10 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     const Scene *scene = context;
     const FaultClass *kind = scene->fault.kind;
     WeightRow at = first_row(scene, window);
-    WeightFormat format = layer_expert_format(scene->call->layer, at.expert);
+    const Format *format = layer_expert_format(scene->call->layer, at.expert);
     int column = window.column + (window.matrix == MATRIX_DOWN ? scene->first_channel : 0);
     int first_byte = (int)weight_row_bytes(format, column), bytes = (int)weight_row_bytes(format, window.columns);
-    int first_scale = weight_block(format) ? column / weight_block(format) : 0;
+    int first_scale = format->block ? column / format->block : 0;
     int scale_count = weight_row_scales(format, window.columns);
     for (size_t row = 0; row < (size_t)window.rows; row++, at.row++) {
         (kind && kind->codes ? kind->codes : right_codes)(scene, at, first_byte, bytes, codes + row * bytes);
@@ -87,7 +87,8 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     }
 }
 
-static void read_bias(const void *context, WeightWindow window, float *bias) {
+static void read_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
+    (void)part;
     const Scene *scene = context;
     const FaultClass *kind = scene->fault.kind;
     WeightRow at = first_row(scene, window);
@@ -100,7 +101,7 @@ bool scene_open(Scene *scene, const Fault *fault, const FaultCall *call, const R
     *scene = (Scene){.call = call, .layer = *call->layer, .batch = *call->batch, .recipe_count = recipe_count};
     scene->layer.global_experts -= scene->layer.expert_offset;
     scene->layer.expert_offset = scene->layer.channel_offset = 0;
-    scene->layer.source = (WeightSource){.read_weights = read_weights, .read_bias = read_bias, .context = scene};
+    scene->layer.source = (WeightSource){.read_weights = read_weights, .read_values = read_values, .context = scene};
     scene->batch.ids = call->local_ids;
     scene->recipes = arena_copy(&scene->arena, recipes, (size_t)recipe_count * sizeof *recipes);
     if (fault)

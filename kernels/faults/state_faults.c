@@ -48,7 +48,7 @@ const FaultClass STALE_WORKSPACE = {
 
 static bool quantises_a_nan_row(const Fault *fault, const FaultCall *call) {
     (void)fault;
-    for (int token = 0; call->layer->activations != ACTIVATIONS_BF16 && token < call->batch->tokens; token++)
+    for (int token = 0; format_is_scaled(call->layer->activations) && token < call->batch->tokens; token++)
         if (batch_is_padding(call->batch, call->layer, token))
             return true;
     return false;
@@ -88,7 +88,7 @@ static bool find_race(const Fault *fault, const FaultCall *call, RaceTile *tile)
 static bool race_is_lost(const Fault *fault, const FaultCall *call) {
     RaceTile tile;
     const Layer *layer = call->layer;
-    return layer->experts > 1 && layer->weights != WEIGHTS_BF16 && has_one_weight_format(fault, call) &&
+    return layer->experts > 1 && format_is_scaled(layer->weights) && has_one_weight_format(fault, call) &&
            find_race(fault, call, &tile);
 }
 

@@ -12,7 +12,7 @@ bool weight_store_open(WeightStore *store, const Layer *layer, Error *error) {
 
 static const StoredMatrix *fetch(WeightStore *store, int expert, Matrix matrix) {
     const Layer *layer = &store->layer;
-    WeightFormat format = layer_expert_format(layer, expert);
+    const Format *format = layer_expert_format(layer, expert);
     int rows = layer_matrix_rows(layer, matrix), columns = layer_matrix_columns(layer, matrix);
     int row_bytes = (int)weight_row_bytes(format, columns), row_scales = weight_row_scales(format, columns);
     StoredMatrix *stored = ARENA_NEW(&store->arena, StoredMatrix, 1);

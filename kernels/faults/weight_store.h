@@ -2,7 +2,7 @@
  * the layer's source when it is first asked for. Any thread may ask. */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 #include <stdatomic.h>
 

@@ -67,6 +67,8 @@ static bool say_hello(Server *server, Error *error) {
     set_printable(&hello, "", "name", subject->name);
     set_printable(&hello, "", "arch", subject->arch);
     set_printable(&hello, "", "device", subject->device ? subject->device : subject->arch);
+    if (subject->features)
+        set_printable(&hello, "", "features", subject->features);
     for (const char *const *pair = subject->environment; pair && pair[0] && pair[1]; pair += 2)
         set_printable(&hello, "env.", pair[0], pair[1]);
     /* The first newline ends whatever was printed before. */

@@ -1,7 +1,7 @@
 #include "ref/format/dequantize.h"
 
 #include "base/numeric.h"
-#include "ref/fast/dequantize_mxfp4.h"
+#include "ref/format/dequantize_mxfp4.h"
 #include "ref/format/rounding.h"
 
 enum { CACHE_LINE = 64, PREFETCH_ROWS = 8 };
@@ -28,10 +28,10 @@ ALWAYS_INLINE float e4m3_value(uint32_t code) {
     return code & 0x80 ? -value : value;
 }
 
-ALWAYS_INLINE float code_at(WeightFormat format, const uint8_t *codes, int column) {
-    if (format == WEIGHTS_MXFP4)
+ALWAYS_INLINE float code_at(FastPath path, const uint8_t *codes, int column) {
+    if (path == FAST_MXFP4)
         return e2m1_value(codes[column / 2] >> (column % 2 * 4));
-    if (format == WEIGHTS_BF16)
+    if (path == FAST_BF16)
         return bf16_to_float((uint16_t)(codes[2 * column] | codes[2 * column + 1] << 8));
     return e4m3_value(codes[column]);
 }
@@ -44,28 +44,28 @@ typedef struct {
 } PackedRow;
 
 ALWAYS_INLINE PackedRow packed_row(const WeightTile *tile, int row) {
-    int block = weight_block(tile->format);
+    int block = tile->format->block;
     return (PackedRow){tile->codes + row * weight_row_bytes(tile->format, tile->columns),
                        tile->scales + (size_t)row * weight_row_scales(tile->format, tile->columns),
                        block ? block : tile->columns};
 }
 
 /* Works in groups of 32, which never span two scales. */
-ALWAYS_INLINE double expand_row(WeightFormat format, PackedRow row, int first, int count, double *restrict out) {
+ALWAYS_INLINE double expand_row(FastPath path, PackedRow row, int first, int count, double *restrict out) {
     int block_bits = row.block == MX_BLOCK ? 5 : row.block == FP8_BLOCK ? 7 : 31, done = 0;
-    const uint8_t *restrict codes = row.codes + first * (format == WEIGHTS_BF16 ? 2 : 1);
+    const uint8_t *restrict codes = row.codes + first * (path == FAST_BF16 ? 2 : 1);
     double squares[MX_BLOCK] = {0}, square_sum = 0;
     for (; done + MX_BLOCK <= count; done += MX_BLOCK) {
         double scale = row.scales[(first + done) >> block_bits];
 #pragma omp simd
         for (int i = 0; i < MX_BLOCK; i++) {
-            double value = code_at(format, codes + done * (format == WEIGHTS_BF16 ? 2 : 1), i) * scale;
+            double value = code_at(path, codes + done * (path == FAST_BF16 ? 2 : 1), i) * scale;
             out[done + i] = value;
             squares[i] += value * value;
         }
     }
     for (; done < count; done++) {
-        out[done] = code_at(format, codes, done) * (double)row.scales[(first + done) >> block_bits];
+        out[done] = code_at(path, codes, done) * (double)row.scales[(first + done) >> block_bits];
         square_sum += out[done] * out[done];
     }
 #pragma omp simd reduction(+ : square_sum)
@@ -77,9 +77,9 @@ ALWAYS_INLINE double expand_row(WeightFormat format, PackedRow row, int first, i
 ALWAYS_INLINE void expand_slice_body(const WeightTile *tile, TileSlice slice, double *out, RowSummary *summaries) {
     for (int row = slice.row; row < slice.row + slice.rows; row++, out += slice.columns) {
         PackedRow packed = packed_row(tile, row);
-        summaries[row].square_sum += tile->format == WEIGHTS_BF16
-                                         ? expand_row(WEIGHTS_BF16, packed, slice.column, slice.columns, out)
-                                         : expand_row(WEIGHTS_MXFP8, packed, slice.column, slice.columns, out);
+        summaries[row].square_sum += tile->format->fast == FAST_BF16
+                                         ? expand_row(FAST_BF16, packed, slice.column, slice.columns, out)
+                                         : expand_row(FAST_E4M3, packed, slice.column, slice.columns, out);
     }
 }
 VECTORISED(static, expand_slice, (const WeightTile *tile, TileSlice slice, double *out, RowSummary *summaries),
@@ -94,7 +94,7 @@ static void prefetch_mxfp4(const WeightTile *tile, size_t block, int columns) {
 }
 
 void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowSummary *summaries) {
-    if (tile->format != WEIGHTS_MXFP4) {
+    if (tile->format->fast != FAST_MXFP4) {
         expand_slice(tile, slice, out, summaries);
         return;
     }
@@ -110,8 +110,8 @@ void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowS
 }
 
 /* Codes without their sign are ordered as their magnitudes are. Reads a word at a time, which vectorises well. */
-ALWAYS_INLINE double largest_code(WeightFormat format, const uint8_t *codes, int columns) {
-    bool wide = format == WEIGHTS_BF16;
+ALWAYS_INLINE double largest_code(FastPath path, const uint8_t *codes, int columns) {
+    bool wide = path == FAST_BF16;
     int per_word = wide ? 2 : 4, words = columns / per_word;
     uint32_t most = 0;
 #pragma omp simd reduction(max : most)
@@ -123,20 +123,20 @@ ALWAYS_INLINE double largest_code(WeightFormat format, const uint8_t *codes, int
     }
     double largest = wide ? bf16_to_float((uint16_t)(most >> 17)) : e4m3_value(most >> 25);
     for (int column = words * per_word; column < columns; column++)
-        largest = greater(largest, fabsf(code_at(format, codes, column)));
+        largest = greater(largest, fabsf(code_at(path, codes, column)));
     return largest;
 }
 
-ALWAYS_INLINE double least_grain(WeightFormat format, const uint8_t *codes, int columns) {
+ALWAYS_INLINE double least_grain(FastPath path, const uint8_t *codes, int columns) {
     double grain = INFINITY;
 #pragma omp simd reduction(min : grain)
     for (int column = 0; column < columns; column++)
-        grain = lesser(grain, grain_of(code_at(format, codes, column)));
+        grain = lesser(grain, grain_of(code_at(path, codes, column)));
     return grain;
 }
 
 /* Takes the extremes of the scales and of the codes apart, which is much faster than block by block. */
-ALWAYS_INLINE RowSummary summarize_row(WeightFormat format, PackedRow row, int columns, bool wants_grain) {
+ALWAYS_INLINE RowSummary summarize_row(FastPath path, PackedRow row, int columns, bool wants_grain) {
     int blocks = CEIL_DIV(columns, row.block);
     uint32_t least = UINT32_MAX, most = 0, mantissas = 0;
 
@@ -148,20 +148,20 @@ ALWAYS_INLINE RowSummary summarize_row(WeightFormat format, PackedRow row, int c
         mantissas |= bits << 9;
     }
     double scale_grain = mantissas ? 0 : float_from_bits(least);
-    if (format == WEIGHTS_MXFP4)
+    if (path == FAST_MXFP4)
         return (RowSummary){.max = 6.0 * float_from_bits(most), .grain = 0.5 * scale_grain};
-    return (RowSummary){.max = float_from_bits(most) * largest_code(format, row.codes, columns),
+    return (RowSummary){.max = float_from_bits(most) * largest_code(path, row.codes, columns),
                         .grain =
-                            wants_grain && scale_grain > 0 ? scale_grain * least_grain(format, row.codes, columns) : 0};
+                            wants_grain && scale_grain > 0 ? scale_grain * least_grain(path, row.codes, columns) : 0};
 }
 
 ALWAYS_INLINE void summarize_rows_body(const WeightTile *tile, bool wants_grain, RowSummary *summaries) {
     for (int row = 0; row < tile->rows; row++) {
         PackedRow packed = packed_row(tile, row);
         summaries[row] =
-            tile->format == WEIGHTS_MXFP4  ? summarize_row(WEIGHTS_MXFP4, packed, tile->columns, wants_grain)
-            : tile->format == WEIGHTS_BF16 ? summarize_row(WEIGHTS_BF16, packed, tile->columns, wants_grain)
-                                           : summarize_row(WEIGHTS_MXFP8, packed, tile->columns, wants_grain);
+            tile->format->fast == FAST_MXFP4  ? summarize_row(FAST_MXFP4, packed, tile->columns, wants_grain)
+            : tile->format->fast == FAST_BF16 ? summarize_row(FAST_BF16, packed, tile->columns, wants_grain)
+                                              : summarize_row(FAST_E4M3, packed, tile->columns, wants_grain);
     }
 }
 VECTORISED(extern, summarize_rows, (const WeightTile *tile, bool wants_grain, RowSummary *summaries),
@@ -200,9 +200,9 @@ ALWAYS_INLINE void gather_columns(int code_bits, const WeightTile *tile, int row
 
 ALWAYS_INLINE void dequantize_columns_body(const WeightTile *tile, int row, const int *columns, int count,
                                            const float *factors, float (*out)[LANES]) {
-    if (tile->format == WEIGHTS_MXFP4)
+    if (tile->format->fast == FAST_MXFP4)
         gather_columns(4, tile, row, columns, count, factors, out);
-    else if (tile->format == WEIGHTS_BF16)
+    else if (tile->format->fast == FAST_BF16)
         gather_columns(16, tile, row, columns, count, factors, out);
     else
         gather_columns(8, tile, row, columns, count, factors, out);

@@ -1,13 +1,13 @@
 /* Expands packed weights, exactly. Layouts are those of WeightSource. */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/format/table.h"
 
 enum { LANES = 16 };
 
 /* Whole rows of one matrix. The buffers have room for rows up to a multiple of LANES, and 4 bytes more. */
 typedef struct {
-    WeightFormat format;
+    const Format *format;
     int rows, columns;
     uint8_t *codes;
     float *scales;

@@ -2,7 +2,9 @@
 
 #include "base/numeric.h"
 #include "ref/format/rounding.h"
-#include "ref/moe/layer.h"
+
+const char *const SCALE_RULE_NAMES[] = {"floor",  "rceil",  "even",   "ceil", "even175",
+                                        "near15", "noemax", "rfloor", "any",  NULL};
 
 /* With amax = fraction·2^p, every rule's scale is 2^(p − emax) times this. */
 static double rule_factor(const ElementInfo *info, ScaleRule rule, double fraction) {
@@ -24,7 +26,7 @@ double mx_scale(Element element, ScaleRule rule, double amax) {
         amax = greater(amax, 1e-30);
     if (amax < 0x1p-200)
         return 0x1p-127;
-    const ElementInfo *info = element_info(element);
+    const ElementInfo *info = &ELEMENTS[element];
     double power = binade(amax), scale = power / binade(info->max) * rule_factor(info, rule, amax / power);
     return lesser(0x1p127, greater(0x1p-127, scale));
 }
@@ -75,12 +77,4 @@ void fp8_quantize(const float *values, size_t rows, size_t columns, const Fp8Sch
                     codes[i] = (uint8_t)element_encode(scheme->element, scaled, scheme->ties, true);
                 }
         }
-}
-
-void fp8_fn_to_fnuz(uint8_t *codes, size_t code_count, float *scales, size_t scale_count) {
-    for (size_t i = 0; i < code_count; i++)
-        if (codes[i] == 0x80) /* −0 in FN, NaN in FNUZ */
-            codes[i] = 0;
-    for (size_t i = 0; i < scale_count; i++)
-        scales[i] *= 2;
 }

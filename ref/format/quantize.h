@@ -1,9 +1,22 @@
 /* Quantisers: values to codes and scales. A value is decode(code) × scale. Inputs are finite. */
 #pragma once
 
-#include "ref/recipe/recipe.h"
+#include "ref/format/table.h"
 
 #include <stddef.h>
+
+typedef enum {
+    RULE_FLOOR,
+    RULE_RCEIL,
+    RULE_EVEN,
+    RULE_CEIL,
+    RULE_EVEN175,
+    RULE_NEAR15,
+    RULE_NOEMAX,
+    RULE_RFLOOR,
+    RULE_ANY /* one of the first three */
+} ScaleRule;
+extern const char *const SCALE_RULE_NAMES[];
 
 /* The power-of-two scale of an MX block whose largest magnitude is `amax`; at least 2^-127. Monotonic in `amax`. */
 double mx_scale(Element element, ScaleRule rule, double amax);
@@ -27,6 +40,3 @@ typedef struct {
 /* `scales` is [⌈rows / block_rows⌉][⌈columns / block_columns⌉]. A scale that would be 0 is 1. */
 void fp8_quantize(const float *values, size_t rows, size_t columns, const Fp8Scheme *scheme, uint8_t *codes,
                   float *scales);
-
-/* Rewrites E4M3FN codes and their scales as E4M3FNUZ ones with the same values. */
-void fp8_fn_to_fnuz(uint8_t *codes, size_t code_count, float *scales, size_t scale_count);

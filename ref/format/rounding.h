@@ -1,8 +1,8 @@
 /* Rounding on doubles, without branches or calls, so that loops over it vectorise. Each function is monotonic. */
 #pragma once
 
-#include "ref/fast/simd.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
+#include "ref/machine/simd.h"
 
 #include <math.h>
 
@@ -75,7 +75,7 @@ typedef struct {
 } Grid;
 
 static inline Grid grid_of(Element element, Ties ties) {
-    const ElementInfo *info = element_info(element);
+    const ElementInfo *info = &ELEMENTS[element];
     return (Grid){ldexp(1, 1 - info->bias), ldexp(1, -info->mantissa_bits), info->max,
                   ties == TIES_AWAY ? 1 + 0x1p-50 : 1};
 }

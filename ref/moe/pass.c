@@ -232,11 +232,10 @@ bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe
     *pass = (Pass){.layer = layer, .selection = selection, .recipe_count = recipe_count};
     if (layer->activations == ACTIVATIONS_AUTO)
         return FAIL(error, "the reference needs an activation format, not 'auto'");
-    if (activation_block(layer->activations) == MX_BLOCK &&
-        (layer->hidden % MX_BLOCK || layer->intermediate % MX_BLOCK))
-        return FAIL(error, "%s activations need sizes that are multiples of 32, not %d and %d",
-                    ACTIVATION_FORMAT_NAMES[layer->activations], layer->hidden, layer->intermediate);
-    bool per_tensor = layer->activations == ACTIVATIONS_FP8_TENSOR;
+    if (!layer_fits_format(layer, layer->activations))
+        return FAIL(error, "%s activations need sizes that are multiples of %d, not %d and %d",
+                    layer->activations->name, layer->activations->multiple, layer->hidden, layer->intermediate);
+    bool per_tensor = format_ties_tokens(layer->activations);
     pass->recipes = arena_copy(&pass->arena, recipes, recipe_count * sizeof *recipes);
     pass->x_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);
     pass->mid_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);

@@ -2,7 +2,6 @@
 
 #include "base/numeric.h"
 #include "ref/moe/pass.h"
-#include "ref/stage/combine.h"
 
 #include <omp.h>
 

@@ -2,14 +2,9 @@
  */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 #include "ref/recipe/recipe.h"
-
-/* The drift test's allowances for one token: noise from rounding, and from codes that may fall either way. */
-typedef struct {
-    double rounding_variance, straddle_variance;
-    double rescaling; /* the most that uncertain dynamic scales can move the token, as a length */
-} TokenNoise;
+#include "ref/stage/combine.h"
 
 /* Each array is [tokens][hidden]. Rows for padding tokens are NaN. */
 typedef struct {

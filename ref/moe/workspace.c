@@ -1,7 +1,7 @@
 #include "ref/moe/workspace.h"
 
 #include "base/numeric.h"
-#include "ref/fast/dense_array.h"
+#include "ref/machine/dense_array.h"
 
 Intervals intervals_allocate(size_t count, Arena *arena) {
     return (Intervals){dense_array(arena, count, sizeof(double)), dense_array(arena, count, sizeof(float)),

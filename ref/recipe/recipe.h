@@ -2,23 +2,10 @@
 #pragma once
 
 #include "base/text.h"
-#include "ref/format/formats.h"
+#include "ref/format/quantize.h"
 
 /* From most to least precise. */
 typedef enum { PRECISION_F32, PRECISION_BF16, PRECISION_ANY } Precision;
-
-typedef enum {
-    RULE_FLOOR,
-    RULE_RCEIL,
-    RULE_EVEN,
-    RULE_CEIL,
-    RULE_EVEN175,
-    RULE_NEAR15,
-    RULE_NOEMAX,
-    RULE_RFLOOR,
-    RULE_ANY /* one of the first three */
-} ScaleRule;
-extern const char *const SCALE_RULE_NAMES[];
 
 typedef enum { FP8_FN, FP8_FNUZ } Fp8Flavour;
 typedef enum { OUTPUT_NEAREST, OUTPUT_TRUNCATE } OutputRounding;

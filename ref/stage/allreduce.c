@@ -1,7 +1,7 @@
 #include "ref/stage/allreduce.h"
 
 #include "base/numeric.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 #include <math.h>
 

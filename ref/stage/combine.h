@@ -1,8 +1,13 @@
 /* The last stage: one token's expert outputs, weighted, added and rounded to bf16. */
 #pragma once
 
-#include "ref/moe/reference.h"
 #include "ref/stage/product.h"
+
+/* The drift test's allowances for one token: noise from rounding, and from codes that may fall either way. */
+typedef struct {
+    double rounding_variance, straddle_variance;
+    double rescaling; /* the most that uncertain dynamic scales can move the token, as a length */
+} TokenNoise;
 
 typedef struct {
     Intervals z; /* GEMM 2's result */

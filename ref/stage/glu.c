@@ -16,23 +16,23 @@ ALWAYS_INLINE double exponential(double x) {
     return series * double_from_bits((double_bits(shifted) + 1023) << 52);
 }
 
-ALWAYS_INLINE double activate(Glu glu, double alpha, double g) {
-    return glu == GLU_GEGLU ? 0.5 * g * erfc(-g * M_SQRT1_2) : g / (1 + exponential(-alpha * g));
+ALWAYS_INLINE double activate(bool is_gelu, double alpha, double g) {
+    return is_gelu ? 0.5 * g * erfc(-g * M_SQRT1_2) : g / (1 + exponential(-alpha * g));
 }
 
 /* Takes the extremes over each interval, then allows for fp32 evaluation: a fast exponential errs in proportion to
  * its argument, and 1 + erf cancels. Far out, an overflowing exponential gives zero. */
-ALWAYS_INLINE void activate_row(Glu glu, double alpha, Intervals gate, int count) {
-    double lowest_at = glu == GLU_GEGLU ? GELU_LOWEST_AT : SILU_LOWEST_AT / alpha;
-    double lowest = activate(glu, alpha, lowest_at);
+ALWAYS_INLINE void activate_row(bool is_gelu, double alpha, Intervals gate, int count) {
+    double lowest_at = is_gelu ? GELU_LOWEST_AT : SILU_LOWEST_AT / alpha;
+    double lowest = activate(is_gelu, alpha, lowest_at);
 #pragma omp simd
     for (int i = 0; i < count; i++) {
-        double left = activate(glu, alpha, gate.lo[i]), right = activate(glu, alpha, gate.hi[i]);
+        double left = activate(is_gelu, alpha, gate.lo[i]), right = activate(is_gelu, alpha, gate.hi[i]);
         double lo = (gate.lo[i] < lowest_at) & (lowest_at < gate.hi[i]) ? lowest : lesser(left, right);
         double hi = greater(left, right), g = far_end(gate.lo[i], gate.hi[i]), size = far_end(lo, hi);
-        double slack = EPSILON * (glu == GLU_GEGLU ? 16 * size + 4 * g : (16 + 4 * alpha * g) * size);
+        double slack = EPSILON * (is_gelu ? 16 * size + 4 * g : (16 + 4 * alpha * g) * size);
         slack = size < 0x1p-110 ? greater(slack, size) : slack;
-        gate.nominal[i] = activate(glu, alpha, gate.nominal[i]);
+        gate.nominal[i] = activate(is_gelu, alpha, gate.nominal[i]);
         gate.lo[i] = (float)(lo - slack);
         gate.hi[i] = (float)(hi + slack);
     }
@@ -70,9 +70,9 @@ ALWAYS_INLINE void glu_apply_body(const Layer *layer, const Recipe *recipe, doub
     clamp_row(gate, count, -INFINITY, layer->limit);
     clamp_row(up, count, -layer->limit, layer->limit);
     if (layer->glu == GLU_GEGLU)
-        activate_row(GLU_GEGLU, 0, gate, count);
+        activate_row(true, 0, gate, count);
     else
-        activate_row(GLU_SWIGLU, layer->alpha, gate, count);
+        activate_row(false, layer->alpha, gate, count);
     if (recipe->gate == PRECISION_BF16)
         round_row_bf16(gate, count);
     multiply_rows(gate, up, count, layer->beta, factor, out);

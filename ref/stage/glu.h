@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ref/format/rounding.h"
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 #include "ref/recipe/recipe.h"
 
 /* out = factor · act(min(gate, limit)) · (clamp(up) + beta), with the recipe's `gemm1`, `gate` and `glu` roundings.

@@ -94,30 +94,29 @@ ALWAYS_INLINE void quantize_dynamic(Operand *operand, Intervals row, int count, 
 
 ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
     const Recipe *recipe = operand->recipe;
-    ActivationFormat format = quantizer->format;
-    Element fp8 = recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : ELEMENT_E4M3FN;
-    Element element = format == ACTIVATIONS_MXFP4 ? ELEMENT_E2M1 : fp8;
+    const Format *format = quantizer->format;
+    Element element = format->code == ELEMENT_E4M3FN && recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : format->code;
     Grid grid = grid_of(element, recipe->ties);
-    if (activation_block(format) == MX_BLOCK) {
+    if (format_is_mx(format)) {
         for (int start = 0; start < count; start += MX_BLOCK)
             quantize_mx_block(intervals_at(row, start), element, grid, quantizer->rule, recipe);
         return;
     }
     if (recipe->fp8_max > 0)
         grid.max = lesser(grid.max, recipe->fp8_max);
-    if (format == ACTIVATIONS_FP8_STATIC) {
+    if (format->scaling == SCALING_STATIC) {
         quantize_static(row, count, grid, quantizer->static_scale);
         operand->scale = (float)quantizer->static_scale;
-    } else if (format != ACTIVATIONS_BF16) {
-        int block = format == ACTIVATIONS_FP8_BLOCK ? FP8_BLOCK : count;
+    } else if (format->scaling == SCALING_DYNAMIC) {
+        int block = format->block ? format->block : count;
         for (int start = 0; start < count; start += block) {
             Intervals part = intervals_at(row, start);
             int length = MIN(block, count - start);
-            Amax amax = format == ACTIVATIONS_FP8_TENSOR ? quantizer->tensor_amax : measure(part, length);
+            Amax amax = format_ties_tokens(format) ? quantizer->tensor_amax : measure(part, length);
             quantize_dynamic(operand, part, length, grid, amax);
         }
     }
-    if (format == ACTIVATIONS_BF16 || recipe->dequant == PRECISION_BF16) {
+    if (!format_is_scaled(format) || recipe->dequant == PRECISION_BF16) {
         round_row_bf16(row, count);
         operand->scale = 1;
     }

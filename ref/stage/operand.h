@@ -2,10 +2,10 @@
  * ends. Nearly all intervals collapse to one value; those that straddle a step are listed. */
 #pragma once
 
-#include "ref/fast/split.h"
 #include "ref/format/rounding.h"
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 #include "ref/recipe/recipe.h"
+#include "ref/stage/split.h"
 
 /* The channel's value lies within nominal + (shift ± radius) × Operand.unit. */
 typedef struct {
@@ -39,7 +39,7 @@ Amax amax_of(Intervals row, int count);
 Amax amax_merge(Amax a, Amax b);
 
 typedef struct {
-    ActivationFormat format;
+    const Format *format;
     ScaleRule rule;
     double static_scale;
     Amax tensor_amax; /* for fp8_tensor */

@@ -2,7 +2,7 @@
  * accumulation in any order stays within. */
 #pragma once
 
-#include "ref/fast/split_product.h"
+#include "ref/stage/split_product.h"
 #include "ref/stage/spread.h"
 
 enum { TILE_ROWS = 384, GROUP_OPERANDS = 256 };

@@ -1,13 +1,11 @@
 #include "reports/compare/degradation.h"
 
 #include "base/numeric.h"
-#include "ref/recipe/recipe.h"
+#include "ref/recipe/keys.h"
 #include "reports/store/spec_text.h"
 
-#include <limits.h>
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 static const double GROWTH_ALLOWED = 1.25;
 static const double ERROR_FLOOR = 0x1p-11;    /* an eighth of the spacing of bf16 values, at best */
@@ -46,35 +44,17 @@ static void check_error(const ResultRow *before, const ResultRow *after, Text *w
     }
 }
 
-/* How many terms are added at reduced precision. */
-static int narrow_terms(const Recipe *recipe) {
-    return recipe->bits >= recipe_unknown().bits ? 0 : recipe->promote ? recipe->promote : INT_MAX;
-}
-
-/* `any` is neither more nor less precise than a choice: the error decides there. */
-static bool rounds_more(const Recipe *before, const Recipe *after) {
-    const Precision stages[][2] = {
-        {before->gemm1, after->gemm1},     {before->gate, after->gate},         {before->glu, after->glu},
-        {before->gemm2, after->gemm2},     {before->weighted, after->weighted}, {before->combine, after->combine},
-        {before->dequant, after->dequant}, {before->route, after->route},
-    };
-    for (size_t i = 0; i < COUNT_OF(stages); i++)
-        if (stages[i][0] == PRECISION_F32 && stages[i][1] == PRECISION_BF16)
-            return true;
-    return after->bits < before->bits || narrow_terms(after) > narrow_terms(before) ||
-           after->scale_floor > before->scale_floor || after->output > before->output;
-}
-
 static void check_recipe(const ResultRow *before, const ResultRow *after, Text *why) {
     if (!*before->recipe || !*after->recipe || strcmp(before->recipe, after->recipe) == 0)
         return;
     Recipe recipes[2];
     Error error;
     bool known = recipe_parse(&recipes[0], before->recipe, &error) && recipe_parse(&recipes[1], after->recipe, &error);
-    /* With bf16 activations the GLU's result is rounded to bf16 whatever the recipe says. */
-    if (known && strcasecmp(after->activations, "bf16") == 0)
+    /* Activations that are not quantised are rounded whatever `glu` says. */
+    const Format *activations = format_find(ACTIVATION_FORMATS, after->activations);
+    if (known && activations && !format_is_scaled(activations))
         recipes[1].glu = recipes[0].glu;
-    if (known && !rounds_more(&recipes[0], &recipes[1]))
+    if (known && !recipe_loses_more(&recipes[0], &recipes[1]))
         return;
     add_reason(why);
     text_printf(why, "the recipe %s, from %s to %s",
@@ -86,10 +66,20 @@ typedef struct {
     int fewest, most;
 } BitRange;
 
-/* `formats` are joined by +. */
+/* `formats` are joined by +. Those that this release does not know are passed over. */
 static BitRange activation_bits(const char *formats) {
-    bool four = strcasestr(formats, "fp4"), eight = strcasestr(formats, "fp8"), sixteen = strcasestr(formats, "16");
-    return (BitRange){four ? 4 : eight ? 8 : sixteen ? 16 : 0, sixteen ? 16 : eight ? 8 : four ? 4 : 0};
+    BitRange range = {0};
+    while (*formats) {
+        char name[32];
+        size_t length = strcspn(formats, "+");
+        snprintf(name, sizeof name, "%.*s", (int)length, formats);
+        formats += length + (formats[length] == '+');
+        const Format *format = format_find(ACTIVATION_FORMATS, name);
+        int bits = format && format != ACTIVATIONS_AUTO ? ELEMENTS[format->code].bits : 0;
+        if (bits)
+            range = (BitRange){range.fewest ? MIN(range.fewest, bits) : bits, MAX(range.most, bits)};
+    }
+    return range;
 }
 
 static void check_activations(const ResultRow *before, const ResultRow *after, Text *why) {

@@ -1,6 +1,6 @@
 #include "base/numeric.h"
 #include "cases/generate/routing.h"
-#include "ref/fast/simd.h"
+#include "ref/machine/simd.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 
@@ -13,12 +13,12 @@ static uint64_t fnv1a(uint64_t hash, const void *data, size_t bytes) {
     return hash;
 }
 
-static uint64_t hash_case(uint64_t hash, WeightFormat format, DataFamily family) {
+static uint64_t hash_case(uint64_t hash, int format, DataFamily family) {
     GeneratedCase generated;
     generated_case_open(
         &generated,
         "hidden=160,intermediate=96,experts=3,top_k=2,tokens=70,bias=1,seed=7,weights=%s,activations=%s,data=%s",
-        WEIGHT_FORMAT_NAMES[format], ACTIVATION_FORMAT_NAMES[format + 1], DATA_FAMILY_NAMES[family]);
+        WEIGHT_FORMATS[format].name, ACTIVATION_FORMATS[format + 1].name, DATA_FAMILY_NAMES[family]);
     const Layer *layer = &generated.layer;
     for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix++) {
         float bias[96];
@@ -40,7 +40,7 @@ START_TEST(generated_bytes_are_the_same_everywhere) {
         simd_limit(level);
         omp_set_num_threads(1 + (int)level);
         uint64_t hash = 0xCBF29CE484222325;
-        for (WeightFormat format = 0; format <= WEIGHTS_BF16; format++)
+        for (int format = 0; WEIGHT_FORMATS[format].is_basic; format++)
             for (DataFamily family = 0; family < DATA_ALL; family++)
                 hash = hash_case(hash, format, family);
         ck_assert_uint_eq(hash, 7832264520089995115U);

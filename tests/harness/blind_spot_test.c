@@ -35,15 +35,15 @@ static void read_damaged(const void *context, WeightWindow window, uint8_t *code
     }
 }
 
-static void read_bias(const void *context, WeightWindow window, float *bias) {
+static void read_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
     const Damage *damage = context;
-    damage->right.read_bias(damage->right.context, window, bias);
+    damage->right.read_values(damage->right.context, part, window, bias);
 }
 
 static uint16_t *faulty_output(GeneratedCase *generated, Recipe recipe, Fault fault) {
     Layer layer = generated->layer;
     Damage damage = {layer.source, fault};
-    layer.source = (WeightSource){read_damaged, read_bias, &damage};
+    layer.source = (WeightSource){read_damaged, read_values, &damage};
     layer.alpha = fault == ALPHA ? 1.7 : layer.alpha;
     layer.limit = fault == NO_CLAMP ? INFINITY : layer.limit;
     recipe.output = fault == TRUNCATED ? OUTPUT_TRUNCATE : OUTPUT_NEAREST;

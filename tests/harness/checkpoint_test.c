@@ -1,7 +1,7 @@
 /* Checkpoints that the tests write, in the naming schemes and shapes for which there is no upstream vector. */
 #include "base/numeric.h"
 #include "harness/trial/checkpoint_input.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 #include "tests/support/check_main.h"
 
 #include <math.h>
@@ -167,7 +167,7 @@ START_TEST(quarks_deepseek_has_separate_mxfp4_matrices) {
     save(folder, "model.safetensors");
     Layer layer;
     Checkpoint *checkpoint = open_layer(folder, 0, &layer);
-    ck_assert_int_eq(layer.weights, WEIGHTS_MXFP4);
+    ck_assert_ptr_eq(layer.weights, WEIGHTS_MXFP4);
     assert_row(&layer, 1, MATRIX_UP, 3, 4 + 3 * HIDDEN / 2, e8m0_decode(bytes[4 + 3 * HIDDEN / 32]));
     checkpoint_close(checkpoint);
 }

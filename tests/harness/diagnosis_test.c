@@ -66,7 +66,7 @@ static const char *diagnosis_of(const Fault *fault, const Spec *spec, Arena *are
 
 static Spec small_case(SpecList *list, const FaultClass *kind, unsigned seed) {
     Error error;
-    ASSERT_OK(random_case_draw(list, seed, kind->weights, kind->activations, &error));
+    ASSERT_OK(random_case_draw(list, seed, fault_weights(kind), fault_activations(kind), &error));
     Spec spec = list->specs[0];
     spec.hidden = MIN(spec.hidden, LARGEST_SIZE);
     spec.intermediate = spec.tp > 1 ? spec.intermediate : MIN(spec.intermediate, LARGEST_SIZE);

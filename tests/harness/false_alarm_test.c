@@ -13,9 +13,10 @@
     ((const char *[]){__VA_ARGS__}[random_below(state, COUNT_OF(((const char *[]){__VA_ARGS__})))])
 
 static void open_random_case(GeneratedCase *generated, uint64_t *state, uint64_t seed) {
-    WeightFormat weights = random_below(state, WEIGHTS_BF16 + 1);
-    ActivationFormat activations = random_below(state, ACTIVATIONS_AUTO);
-    int step = weight_block(weights) == MX_BLOCK || activation_block(activations) == MX_BLOCK ? MX_BLOCK : 1;
+    const Format *weights = &WEIGHT_FORMATS[random_below(state, format_count(WEIGHT_FORMATS))];
+    int choice = random_below(state, format_count(ACTIVATION_FORMATS) - 1);
+    const Format *activations = &ACTIVATION_FORMATS[choice + (&ACTIVATION_FORMATS[choice] >= ACTIVATIONS_AUTO)];
+    int step = MAX(weights->multiple, activations->multiple);
     int hidden = ROUND_UP(24 + random_below(state, 300), step),
         intermediate = ROUND_UP(24 + random_below(state, 300), step);
     if (seed % 16 == 0)
@@ -31,9 +32,8 @@ static void open_random_case(GeneratedCase *generated, uint64_t *state, uint64_t
     generated_case_open(generated,
                         "hidden=%d,intermediate=%d,experts=%d,top_k=%d,tokens=%d,weights=%s,activations=%s,%s,weight_"
                         "at=%s,routing=%s,%s,data=%s,seed=%" PRIu64,
-                        hidden, intermediate, experts, top_k, tokens, WEIGHT_FORMAT_NAMES[weights],
-                        ACTIVATION_FORMAT_NAMES[activations], glu, weight_at, routing, extra,
-                        DATA_FAMILY_NAMES[random_below(state, DATA_ALL)], seed);
+                        hidden, intermediate, experts, top_k, tokens, weights->name, activations->name, glu, weight_at,
+                        routing, extra, DATA_FAMILY_NAMES[random_below(state, DATA_ALL)], seed);
 }
 
 static Recipe random_recipe(uint64_t *state, SummationOrder order) {

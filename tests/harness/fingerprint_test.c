@@ -5,7 +5,7 @@
 #include "tests/support/simulated_kernel.h"
 
 /* What is found for a kernel that is asked for one format, and uses `used` and the recipe. */
-static Fingerprint study(const char *asked, ActivationFormat used, const char *recipe_text, double alpha) {
+static Fingerprint study(const char *asked, const Format *used, const char *recipe_text, double alpha) {
     static const char *const families[] = {"normal", "edges"};
     Recipe recipe = recipe_plain(recipe_from(recipe_text));
     GeneratedCase generated[2];
@@ -33,7 +33,7 @@ static Fingerprint study(const char *asked, ActivationFormat used, const char *r
 
 START_TEST(recipes_are_recovered_key_by_key) {
     static const struct {
-        ActivationFormat format;
+        const Format *format;
         const char *recipe;
     } kernels[] = {
         {ACTIVATIONS_BF16, "gemm1=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32"},
@@ -45,8 +45,7 @@ START_TEST(recipes_are_recovered_key_by_key) {
          "gemm1=bf16,glu=bf16,gemm2=bf16,weighted=bf16,combine=f32,x_rule=near15,mid_rule=even,ties=away"},
     };
     for (size_t i = 0; i < COUNT_OF(kernels); i++) {
-        Fingerprint found =
-            study(ACTIVATION_FORMAT_NAMES[kernels[i].format], kernels[i].format, kernels[i].recipe, 1.702);
+        Fingerprint found = study(kernels[i].format->name, kernels[i].format, kernels[i].recipe, 1.702);
         Text text = {0};
         recipe_format(&found.recipe, &text);
         ck_assert_str_eq(text_string(&text), kernels[i].recipe);
@@ -59,7 +58,7 @@ END_TEST
 START_TEST(a_kernel_that_quantises_unasked_is_noticed) {
     Fingerprint found = study("bf16", ACTIVATIONS_MXFP8, "weighted=bf16", 1.702);
     ck_assert(found.explains);
-    ck_assert_int_eq(found.activations, ACTIVATIONS_MXFP8);
+    ck_assert_ptr_eq(found.activations, ACTIVATIONS_MXFP8);
 }
 END_TEST
 

@@ -82,7 +82,8 @@ START_TEST(fuzz_cases_are_valid_and_shrink_to_nothing) {
     for (int seed = 0; seed < 480; seed++) {
         SpecList list = {0};
         Error error;
-        ASSERT_OK(random_case_draw(&list, seed, seed % (WEIGHTS_BF16 + 1), seed / 60, &error));
+        ASSERT_OK(random_case_draw(&list, seed, &WEIGHT_FORMATS[seed % format_count(WEIGHT_FORMATS)],
+                                   &ACTIVATION_FORMATS[seed * format_count(ACTIVATION_FORMATS) / 480], &error));
         Spec spec = shrunk(list.specs[0], always);
         ck_assert(spec.tokens == 1 && spec.experts == 1 && spec.hidden <= 32 && spec.intermediate <= 32);
         spec_list_free(&list);

@@ -1,5 +1,5 @@
 #include "harness/scores/tolerances.h"
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 #include "tests/support/check_main.h"
 
 #include <math.h>

@@ -30,12 +30,12 @@ static void check_tile(const WeightTile *tile, const double *plain, Arena *arena
 }
 
 START_TEST(every_simd_level_gives_the_same_bytes_and_true_summaries) {
-    for (int variant = 0; variant < 2 * (WEIGHTS_BF16 + 1); variant++) {
-        WeightFormat format = variant / 2;
-        int columns = weight_block(format) == MX_BLOCK ? 288 : 291;
+    for (int variant = 0; variant < 2 * format_count(WEIGHT_FORMATS); variant++) {
+        const Format *format = &WEIGHT_FORMATS[variant / 2];
+        int columns = ROUND_UP(291, format->multiple);
         GeneratedCase generated;
         generated_case_open(&generated, "hidden=%d,intermediate=32,experts=1,top_k=1,weights=%s,data=%s", columns,
-                            WEIGHT_FORMAT_NAMES[format], variant % 2 ? "lattice" : "normal");
+                            format->name, variant % 2 ? "lattice" : "normal");
         Arena *arena = &generated.arena;
         WeightTile tile = {format, LANES, columns, arena_alloc(arena, LANES + 1, weight_row_bytes(format, columns)),
                            ARENA_NEW(arena, float, LANES *weight_row_scales(format, columns))};

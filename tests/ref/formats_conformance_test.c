@@ -21,11 +21,12 @@ static bool same_value(double a, double b) {
 }
 
 START_TEST(every_code_decodes_as_upstream_does) {
-    for (Element element = 0; element <= ELEMENT_E5M2FNUZ + 1; element++) {
-        bool is_scale = element > ELEMENT_E5M2FNUZ;
+    for (Element element = 0; ELEMENTS[element].name; element++) {
+        bool is_scale = element == ELEMENT_E8M0;
+        if (ELEMENTS[element].bits > 8)
+            continue;
         CsvTable table;
-        read_table(&table, is_scale ? "e8m0" : ELEMENT_NAMES[element], "decode",
-                   (CsvColumn[]){{.name = "code"}, {.name = "value"}, {0}});
+        read_table(&table, ELEMENTS[element].name, "decode", (CsvColumn[]){{.name = "code"}, {.name = "value"}, {0}});
         for (size_t row = 0; row < table.rows; row++) {
             unsigned code = hex_cell(&table, row, 0);
             double value = is_scale ? e8m0_decode(code) : element_decode(element, code);
@@ -39,7 +40,7 @@ START_TEST(every_code_decodes_as_upstream_does) {
 END_TEST
 
 static void check_encoding(Element element, float value, unsigned plain, unsigned saturated) {
-    const char *name = ELEMENT_NAMES[element];
+    const char *name = ELEMENTS[element].name;
     if (isnan(value)) {
         ck_assert(element == ELEMENT_E2M1 ||
                   isnan(element_decode(element, element_encode(element, value, TIES_EVEN, true))));
@@ -58,9 +59,9 @@ static void check_encoding(Element element, float value, unsigned plain, unsigne
 }
 
 START_TEST(every_value_encodes_as_upstream_does) {
-    for (Element element = 0; ELEMENT_NAMES[element]; element++) {
+    for (Element element = 0; element < ELEMENT_F32; element++) {
         CsvTable table;
-        read_table(&table, ELEMENT_NAMES[element], "encode",
+        read_table(&table, ELEMENTS[element].name, "encode",
                    (CsvColumn[]){{.name = "f32_bits"}, {.name = "code"}, {.name = "code_sat"}, {0}});
         for (size_t row = 0; row < table.rows; row++) {
             uint32_t bits = hex_cell(&table, row, 0);

@@ -48,7 +48,7 @@ START_TEST(mx_quantisers_match_upstream) {
         if (names_find((const char *[]){"mxfp4", "mxfp8", NULL}, csv_table_text(&index, row, 1)) < 0)
             continue;
         int element = 0, rule = 0, ties = 0;
-        ASSERT_OK(csv_table_choice(&index, row, 2, ELEMENT_NAMES, &element, &error));
+        ASSERT_OK(csv_table_choice(&index, row, 2, NAMES_OF(ELEMENTS), &element, &error));
         ASSERT_OK(csv_table_choice(&index, row, 3, SCALE_RULE_NAMES, &rule, &error));
         ASSERT_OK(csv_table_choice(&index, row, 4, TIES_NAMES, &ties, &error));
         Vector vector = open_vector(csv_table_text(&index, row, 0));
@@ -89,13 +89,4 @@ START_TEST(fp8_quantisers_match_upstream) {
 }
 END_TEST
 
-START_TEST(fn_becomes_fnuz_as_upstream_has_it) {
-    Vector vector = open_vector("fp8_fn_to_fnuz.safetensors");
-    memcpy(vector.codes, message_tensor(&vector.file, "input")->data, vector.columns);
-    memcpy(vector.scales, message_tensor(&vector.file, "input_scales")->data, sizeof(float));
-    fp8_fn_to_fnuz(vector.codes, vector.columns, vector.scales, 1);
-    compare_and_close(&vector);
-}
-END_TEST
-
-CONFORMANCE_MAIN(mx_quantisers_match_upstream, fp8_quantisers_match_upstream, fn_becomes_fnuz_as_upstream_has_it)
+CONFORMANCE_MAIN(mx_quantisers_match_upstream, fp8_quantisers_match_upstream)

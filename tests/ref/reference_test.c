@@ -1,5 +1,5 @@
 #include "base/numeric.h"
-#include "ref/fast/simd.h"
+#include "ref/machine/simd.h"
 #include "ref/moe/reference.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"

@@ -38,8 +38,8 @@ Recipe recipe_from(const char *text) {
 
 double *plain_matrix(const Layer *layer, int expert, Matrix matrix, Arena *arena) {
     int rows = layer_matrix_rows(layer, matrix), columns = layer_matrix_columns(layer, matrix);
-    WeightFormat format = layer->weights;
-    int block = weight_block(format) ? weight_block(format) : columns;
+    const Format *format = layer->weights;
+    int block = format->block ? format->block : columns;
     uint8_t *codes = arena_alloc(arena, 1, weight_row_bytes(format, columns));
     float *scales = ARENA_NEW(arena, float, weight_row_scales(format, columns));
     double *values = ARENA_NEW(arena, double, (size_t)rows *columns), table[256];

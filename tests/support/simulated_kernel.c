@@ -31,13 +31,13 @@ static void quantize_mx(const Kernel *kernel, float *values, size_t count, Eleme
 }
 
 static void quantize_fp8(const Kernel *kernel, float *values, size_t length, Element element, float static_scale) {
-    ActivationFormat format = kernel->layer->activations;
+    const Format *format = kernel->layer->activations;
     const Recipe *recipe = kernel->recipe;
     Fp8Scheme scheme = {.element = element,
                         .ties = recipe->ties,
                         .block_rows = format == ACTIVATIONS_FP8_TENSOR ? kernel->routes : 1,
                         .block_columns = format == ACTIVATIONS_FP8_BLOCK ? FP8_BLOCK : length,
-                        .max = (float)(recipe->fp8_max > 0 ? recipe->fp8_max : element_info(element)->max),
+                        .max = (float)(recipe->fp8_max > 0 ? recipe->fp8_max : ELEMENTS[element].max),
                         .static_scale = format == ACTIVATIONS_FP8_STATIC ? static_scale : 0,
                         .by_reciprocal = kernel->variant};
     size_t count = kernel->routes * length, per_row = CEIL_DIV(length, scheme.block_columns);
@@ -51,9 +51,9 @@ static void quantize_fp8(const Kernel *kernel, float *values, size_t length, Ele
 }
 
 static void quantize(const Kernel *kernel, float *values, int length, ScaleRule rule, float static_scale) {
-    ActivationFormat format = kernel->layer->activations;
+    const Format *format = kernel->layer->activations;
     Element fp8 = kernel->recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : ELEMENT_E4M3FN;
-    if (activation_block(format) == MX_BLOCK)
+    if (format_is_mx(format))
         quantize_mx(kernel, values, kernel->routes * length, format == ACTIVATIONS_MXFP4 ? ELEMENT_E2M1 : fp8, rule);
     else if (format != ACTIVATIONS_BF16)
         quantize_fp8(kernel, values, (size_t)length, fp8, static_scale);

@@ -1,7 +1,7 @@
 /* A right kernel in plain fp32 loops. It shares the quantisers with the reference, and nothing else. */
 #pragma once
 
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 #include "ref/recipe/recipe.h"
 
 typedef enum {

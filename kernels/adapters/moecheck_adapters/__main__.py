@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
     module = importlib.import_module(module_name)
     if not hasattr(module, "load"):
         sys.exit(f"{arguments[0]} defines no function load(layer)")
-    serve(name, module.load)
+    serve(name, module.load, getattr(module, "FEATURES", ()))
 
 
 main(sys.argv[1:])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -103,11 +103,16 @@ class Server:
             return Message({"op": "error", "message": text})
 
 
-def serve(name: str, load: Callable[[Layer], Kernel]) -> None:
-    """Speaks the protocol on stdin and stdout until the input ends."""
+def serve(name: str, load: Callable[[Layer], Kernel], features: Sequence[str] = ()) -> None:
+    """Speaks the protocol on stdin and stdout until the input ends.
+
+    `features` are the settings that `load` takes beyond those that every adapter must know, such as "dtype=fp16".
+    """
     requests, replies = claim_standard_streams()
     device = default_device()
     server, hello = Server(load, device), Message({"op": "hello", "name": name} | describe(device))
+    if features:
+        hello.metadata["features"] = features if isinstance(features, str) else " ".join(features)
     replies.write(b"\nMOECHECK/1\n")  # an import may have left a line unfinished
     write_message(replies, hello)
     while request := read_message(requests, device):

@@ -85,6 +85,9 @@ typedef struct {
     bool (*run)(void *state, MoecheckRequest *request, const MoecheckLayer *layer, const MoecheckBatch *batch);
     bool (*reduce)(void *state, MoecheckRequest *request, const MoecheckReduce *reduce);
     void (*unload)(void *state); /* optional: follows every `load`, failed or not, before the next and at the end */
+    /* Optional: settings that it takes beyond those that every subject must know, between spaces, such as
+     * "weights=int8_channel dtype=fp16". A case that needs another is declined for it. */
+    const char *features;
 } MoecheckSubject;
 
 /* Serves requests until the end of input and returns a status for main. From its start, whatever the program prints

@@ -1,7 +1,7 @@
-#include "ref/fast/split_product.h"
+#include "ref/stage/split_product.h"
 
 #include "base/numeric.h"
-#include "ref/fast/dequantize_mxfp4.h"
+#include "ref/format/dequantize_mxfp4.h"
 
 #include <cblas.h>
 
@@ -22,12 +22,12 @@ SplitScratch split_scratch(int rows, int operands, bool multiplies_unpacked, Are
                           multiplies_unpacked};
 }
 
-bool split_pays(WeightFormat format, int operands) {
-    return format == WEIGHTS_MXFP4 && operands >= LEAST_OPERANDS;
+bool split_pays(const Format *format, int operands) {
+    return format->fast == FAST_MXFP4 && operands >= LEAST_OPERANDS;
 }
 
 static bool is_exact(const WeightTile *tile, const RowSummary *summaries, const Operand *operands, int count) {
-    bool exact = tile->format == WEIGHTS_MXFP4;
+    bool exact = tile->format->fast == FAST_MXFP4;
     for (int i = 0; exact && i < count; i++)
         exact = operands[i].split.holds;
     for (const RowSummary *row = summaries; exact && row < summaries + tile->rows; row++)

@@ -14,7 +14,7 @@ typedef struct {
 SplitScratch split_scratch(int rows, int operands, bool multiplies_unpacked, Arena *arena);
 
 /* Whether so many operands, with such weights, are worth splitting. */
-bool split_pays(WeightFormat format, int operands);
+bool split_pays(const Format *format, int operands);
 
 /* out[operand][row] = Σ value × weight, and adds to the summaries' square sums as dequantize_slice does.
  * False, with nothing written, unless every operand is split and every row of weights keeps to the limits. */

@@ -1,8 +1,8 @@
-#include "ref/fast/split.h"
+#include "ref/stage/split.h"
 
 #include "base/numeric.h"
-#include "ref/fast/dense_array.h"
 #include "ref/format/rounding.h"
+#include "ref/machine/dense_array.h"
 
 /* The least g for a slice, over its Σ|value|. The margin covers the rounding of that sum, and of the values to g. */
 #define GRAIN_PER_SUM (1.01 * SPLIT_WEIGHT_SPAN * EPSILON)

@@ -1,4 +1,4 @@
-#include "ref/fast/simd.h"
+#include "ref/machine/simd.h"
 
 #include "base/names.h"
 #include "base/numeric.h"

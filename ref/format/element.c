@@ -1,25 +1,24 @@
-#include "ref/format/formats.h"
+#include "ref/format/element.h"
 
 #include <math.h>
 
-const char *const ELEMENT_NAMES[] = {"e2m1", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "fp16", "bf16", NULL};
 const char *const TIES_NAMES[] = {"even", "away", NULL};
 
-const ElementInfo *element_info(Element element) {
-    static const ElementInfo table[] = {
-        [ELEMENT_E2M1] = {2, 1, 1, 2, 6, SPECIALS_NONE},
-        [ELEMENT_E4M3FN] = {4, 3, 7, 8, 448, SPECIALS_FN},
-        [ELEMENT_E4M3FNUZ] = {4, 3, 8, 7, 240, SPECIALS_FNUZ},
-        [ELEMENT_E5M2] = {5, 2, 15, 15, 57344, SPECIALS_IEEE},
-        [ELEMENT_E5M2FNUZ] = {5, 2, 16, 15, 57344, SPECIALS_FNUZ},
-        [ELEMENT_FP16] = {5, 10, 15, 15, 65504, SPECIALS_IEEE},
-        [ELEMENT_BF16] = {8, 7, 127, 127, 0x1.fep127, SPECIALS_IEEE},
-    };
-    return &table[element];
-}
+const ElementInfo ELEMENTS[] = {
+    [ELEMENT_BF16] = {"bf16", 16, 7, 127, SPECIALS_IEEE, 0x1.fep127},
+    [ELEMENT_FP16] = {"fp16", 16, 10, 15, SPECIALS_IEEE, 65504},
+    [ELEMENT_E2M1] = {"e2m1", 4, 1, 1, SPECIALS_NONE, 6},
+    [ELEMENT_E4M3FN] = {"e4m3fn", 8, 3, 7, SPECIALS_FN, 448},
+    [ELEMENT_E4M3FNUZ] = {"e4m3fnuz", 8, 3, 8, SPECIALS_FNUZ, 240},
+    [ELEMENT_E5M2] = {"e5m2", 8, 2, 15, SPECIALS_IEEE, 57344},
+    [ELEMENT_E5M2FNUZ] = {"e5m2fnuz", 8, 2, 16, SPECIALS_FNUZ, 57344},
+    [ELEMENT_F32] = {"f32", 32, 23, 127, SPECIALS_IEEE, 0x1.fffffep127},
+    [ELEMENT_E8M0] = {"e8m0", 8, 0, 127, SPECIALS_FN, 0x1p127},
+    {0},
+};
 
 static unsigned sign_bit(const ElementInfo *info) {
-    return 1U << (info->exponent_bits + info->mantissa_bits);
+    return 1U << (info->bits - 1);
 }
 
 static unsigned top_exponent_code(const ElementInfo *info) {
@@ -27,7 +26,7 @@ static unsigned top_exponent_code(const ElementInfo *info) {
 }
 
 double element_decode(Element element, unsigned code) {
-    const ElementInfo *info = element_info(element);
+    const ElementInfo *info = &ELEMENTS[element];
     unsigned sign = sign_bit(info), magnitude = code & (sign - 1), unit = 1U << info->mantissa_bits;
     if ((info->specials == SPECIALS_FN && magnitude == sign - 1) || (info->specials == SPECIALS_FNUZ && code == sign))
         return NAN;
@@ -45,7 +44,7 @@ static unsigned nan_code(const ElementInfo *info, unsigned sign) {
 }
 
 unsigned element_encode(Element element, double value, Ties ties, bool saturate) {
-    const ElementInfo *info = element_info(element);
+    const ElementInfo *info = &ELEMENTS[element];
     unsigned sign = signbit(value) ? sign_bit(info) : 0;
     if (isnan(value))
         return nan_code(info, sign);
@@ -60,6 +59,20 @@ unsigned element_encode(Element element, double value, Ties ties, bool saturate)
     /* `steps` includes the hidden bit, which carries into the exponent field. */
     unsigned code = ((unsigned)(exponent - least_exponent) << info->mantissa_bits) + (unsigned)steps;
     return info->specials == SPECIALS_FNUZ && code == 0 ? 0 : sign | code;
+}
+
+unsigned packed_code(Element element, const uint8_t *codes, size_t index) {
+    size_t bits = (size_t)ELEMENTS[element].bits, first = index * bits;
+    unsigned word = codes[first / 8] | (unsigned)codes[(first + bits - 1) / 8] << 8;
+    return word >> first % 8 & ((1U << bits) - 1);
+}
+
+void pack_code(Element element, uint8_t *codes, size_t index, unsigned code) {
+    size_t bits = (size_t)ELEMENTS[element].bits, first = index * bits;
+    unsigned mask = ((1U << bits) - 1) << first % 8;
+    code <<= first % 8;
+    for (size_t byte = first / 8; mask; byte++, mask >>= 8, code >>= 8)
+        codes[byte] = (uint8_t)((codes[byte] & ~mask) | code);
 }
 
 float e8m0_decode(uint8_t byte) {

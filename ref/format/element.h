@@ -1,4 +1,4 @@
-/* Floating-point element formats, from E2M1 to bf16, and the E8M0 scale. */
+/* The types of single codes and scales. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,15 +6,16 @@
 #include <string.h>
 
 typedef enum {
+    ELEMENT_BF16,
+    ELEMENT_FP16,
     ELEMENT_E2M1,
     ELEMENT_E4M3FN,
     ELEMENT_E4M3FNUZ,
     ELEMENT_E5M2,
     ELEMENT_E5M2FNUZ,
-    ELEMENT_FP16,
-    ELEMENT_BF16
+    ELEMENT_F32, /* these two are only ever scales, and have no codec here */
+    ELEMENT_E8M0
 } Element;
-extern const char *const ELEMENT_NAMES[];
 
 typedef enum { TIES_EVEN, TIES_AWAY } Ties;
 extern const char *const TIES_NAMES[];
@@ -22,16 +23,21 @@ extern const char *const TIES_NAMES[];
 typedef enum { SPECIALS_NONE, SPECIALS_FN, SPECIALS_FNUZ, SPECIALS_IEEE } Specials;
 
 typedef struct {
-    int exponent_bits, mantissa_bits, bias;
-    int emax; /* floor(log2(max)) */
-    double max;
+    const char *name;
+    int bits, mantissa_bits, bias;
     Specials specials;
+    double max;
 } ElementInfo;
-const ElementInfo *element_info(Element element);
+/* Indexed by Element; the last row has no name. */
+extern const ElementInfo ELEMENTS[];
 
 double element_decode(Element element, unsigned code);
 /* Rounds to nearest. Past the range: ±max if `saturate`, else Inf or NaN as the format has them. */
 unsigned element_encode(Element element, double value, Ties ties, bool saturate);
+
+/* Codes are packed with no gaps, little-endian: code 0 has the lowest bits of byte 0. */
+unsigned packed_code(Element element, const uint8_t *codes, size_t index);
+void pack_code(Element element, uint8_t *codes, size_t index, unsigned code);
 
 /* 2^(byte − 127), and NaN for 255. */
 float e8m0_decode(uint8_t byte);

@@ -1,6 +1,6 @@
-#include "ref/fast/dequantize_mxfp4.h"
+#include "ref/format/dequantize_mxfp4.h"
 
-#include "ref/fast/simd.h"
+#include "ref/machine/simd.h"
 
 #include <string.h>
 

@@ -8,40 +8,14 @@
 #pragma once
 
 #include "base/arena.h"
+#include "ref/format/table.h"
+#include "ref/layer/activation.h"
 
 #include <stdint.h>
 
-typedef enum {
-    WEIGHTS_MXFP4,
-    WEIGHTS_MXFP8,
-    WEIGHTS_FP8_TENSOR,
-    WEIGHTS_FP8_CHANNEL,
-    WEIGHTS_FP8_BLOCK,
-    WEIGHTS_BF16
-} WeightFormat;
-typedef enum {
-    ACTIVATIONS_BF16,
-    ACTIVATIONS_FP8_STATIC,
-    ACTIVATIONS_FP8_TENSOR,
-    ACTIVATIONS_FP8_TOKEN,
-    ACTIVATIONS_FP8_BLOCK,
-    ACTIVATIONS_MXFP8,
-    ACTIVATIONS_MXFP4,
-    ACTIVATIONS_AUTO /* the kernel says for each call; the reference needs one of the others */
-} ActivationFormat;
-typedef enum { GLU_SWIGLU, GLU_GEGLU } Glu;
 /* GLU: W2·Q(w·m) + w·b2.  INPUT: the expert is given bf16(w·x), and its result is not weighted. */
 typedef enum { WEIGHT_AT_OUTPUT, WEIGHT_AT_GLU, WEIGHT_AT_INPUT } WeightAt;
-/* In the enums' order; each ends with NULL. */
-extern const char *const WEIGHT_FORMAT_NAMES[], *const ACTIVATION_FORMAT_NAMES[], *const GLU_NAMES[],
-                                                                                      *const WEIGHT_AT_NAMES[];
-
-enum { MX_BLOCK = 32, FP8_BLOCK = 128 };
-/* How many values along K share a scale: 32, 128, or 0 where the whole row does or there is none. */
-int weight_block(WeightFormat format);
-int activation_block(ActivationFormat format);
-size_t weight_row_bytes(WeightFormat format, int columns);
-int weight_row_scales(WeightFormat format, int columns);
+extern const char *const WEIGHT_AT_NAMES[];
 
 typedef enum { MATRIX_GATE, MATRIX_UP, MATRIX_DOWN } Matrix; /* [I,H], [I,H] and [H,I] */
 
@@ -52,14 +26,22 @@ typedef struct {
     int row, rows, column, columns;
 } WeightWindow;
 
+/* What a source has besides codes and scales, and how many values of it a window has. */
+typedef enum {
+    PART_BIAS,         /* one for each row */
+    PART_ZEROS,        /* laid out as the scales are */
+    PART_TENSOR_SCALE, /* one */
+    PART_SMOOTHING     /* one for each column; asked of MATRIX_GATE and MATRIX_DOWN */
+} WeightPart;
+
 /* Sources count experts, rows and columns over the whole unsharded layer. They are called from many threads at once
  * and cannot fail. Wrapping one source in another is the hook by which a fault changes weights or biases. */
 typedef struct {
     /* codes: [rows][weight_row_bytes], as in the protocol. scales: [rows][weight_row_scales], given for every row
      * even where rows share them, and 1 for bf16 weights. value = decode(code) × scale. */
     void (*read_weights)(const void *context, WeightWindow window, uint8_t *codes, float *scales);
-    /* One value for each row of the window. Called only if the layer has `bias`. */
-    void (*read_bias)(const void *context, WeightWindow window, float *bias);
+    /* Called only for parts that the layer has. */
+    void (*read_values)(const void *context, WeightPart part, WeightWindow window, float *values);
     const void *context;
 } WeightSource;
 
@@ -69,10 +51,10 @@ typedef struct {
     int global_intermediate, global_experts;
     int channel_offset, expert_offset; /* where this rank's part begins */
     int tp, ep, rank;                  /* rank = ep_rank·tp + tp_rank */
-    WeightFormat weights;
-    WeightFormat shared_weights; /* of the last `shared` global experts; some checkpoints keep those wider */
-    ActivationFormat activations;
-    Glu glu;
+    const Format *weights;
+    const Format *shared_weights; /* of the last `shared` global experts; some checkpoints keep those wider */
+    const Format *activations;
+    const Glu *glu;
     double alpha, limit, beta;
     bool bias;
     WeightAt weight_at;
@@ -81,7 +63,7 @@ typedef struct {
 } Layer;
 
 /* These four count experts and rows within the rank. */
-WeightFormat layer_expert_format(const Layer *layer, int expert);
+const Format *layer_expert_format(const Layer *layer, int expert);
 void layer_read_weights(const Layer *layer, int expert, Matrix matrix, int row, int rows, uint8_t *codes,
                         float *scales);
 /* Zeros if there is no bias, and for MATRIX_DOWN on tensor-parallel ranks after the first. */
@@ -93,6 +75,9 @@ int layer_matrix_rows(const Layer *layer, Matrix matrix);
 int layer_matrix_columns(const Layer *layer, Matrix matrix);
 /* The most columns of any of its matrices. */
 int layer_longest_row(const Layer *layer);
+
+/* Whether the layer's rows are whole blocks of a format that needs that. */
+bool layer_fits_format(const Layer *layer, const Format *format);
 
 /* Sets the rank's sizes and offsets from the global sizes, the formats, tp, ep and rank. Tensor-parallel ranks get
  * whole scale blocks, so the last may be short; the first experts % ep ranks get one more expert.

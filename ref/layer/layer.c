@@ -1,35 +1,10 @@
-#include "ref/moe/layer.h"
+#include "ref/layer/layer.h"
 
 #include "base/numeric.h"
 
 #include <string.h>
 
-const char *const WEIGHT_FORMAT_NAMES[] = {"mxfp4", "mxfp8", "fp8_tensor", "fp8_channel", "fp8_block", "bf16", NULL};
-const char *const ACTIVATION_FORMAT_NAMES[] = {"bf16",  "fp8_static", "fp8_tensor", "fp8_token", "fp8_block",
-                                               "mxfp8", "mxfp4",      "auto",       NULL};
-const char *const GLU_NAMES[] = {"swiglu", "geglu", NULL};
 const char *const WEIGHT_AT_NAMES[] = {"output", "glu", "input", NULL};
-
-int weight_block(WeightFormat format) {
-    if (format == WEIGHTS_MXFP4 || format == WEIGHTS_MXFP8)
-        return MX_BLOCK;
-    return format == WEIGHTS_FP8_BLOCK ? FP8_BLOCK : 0;
-}
-
-int activation_block(ActivationFormat format) {
-    if (format == ACTIVATIONS_MXFP4 || format == ACTIVATIONS_MXFP8)
-        return MX_BLOCK;
-    return format == ACTIVATIONS_FP8_BLOCK ? FP8_BLOCK : 0;
-}
-
-size_t weight_row_bytes(WeightFormat format, int columns) {
-    return format == WEIGHTS_MXFP4 ? (size_t)columns / 2 : (size_t)columns * (format == WEIGHTS_BF16 ? 2 : 1);
-}
-
-int weight_row_scales(WeightFormat format, int columns) {
-    int block = weight_block(format);
-    return block ? CEIL_DIV(columns, block) : 1;
-}
 
 int layer_matrix_rows(const Layer *layer, Matrix matrix) {
     return matrix == MATRIX_DOWN ? layer->hidden : layer->intermediate;
@@ -43,7 +18,7 @@ int layer_longest_row(const Layer *layer) {
     return MAX(layer->hidden, layer->intermediate);
 }
 
-WeightFormat layer_expert_format(const Layer *layer, int expert) {
+const Format *layer_expert_format(const Layer *layer, int expert) {
     bool is_shared = layer->expert_offset + expert >= layer->global_experts - layer->shared;
     return is_shared ? layer->shared_weights : layer->weights;
 }
@@ -65,7 +40,8 @@ void layer_read_weights(const Layer *layer, int expert, Matrix matrix, int row, 
 
 void layer_read_bias(const Layer *layer, int expert, Matrix matrix, int row, int rows, float *bias) {
     if (layer->bias && (matrix != MATRIX_DOWN || layer->channel_offset == 0))
-        layer->source.read_bias(layer->source.context, global_window(layer, expert, matrix, row, rows), bias);
+        layer->source.read_values(layer->source.context, PART_BIAS, global_window(layer, expert, matrix, row, rows),
+                                  bias);
     else
         memset(bias, 0, (size_t)rows * sizeof *bias);
 }
@@ -74,12 +50,19 @@ int layer_local_expert(const Layer *layer, int32_t id) {
     return id >= layer->expert_offset && id < layer->expert_offset + layer->experts ? id - layer->expert_offset : -1;
 }
 
+bool layer_fits_format(const Layer *layer, const Format *format) {
+    return layer->hidden % format->multiple == 0 && layer->intermediate % format->multiple == 0;
+}
+
+static int shard_step(const Format *format) {
+    return MAX(format->block, format->multiple);
+}
+
 bool layer_select_rank(Layer *layer) {
     int tp_rank = layer->rank % layer->tp, ep_rank = layer->rank / layer->tp;
-    int block = MAX(weight_block(layer->weights), activation_block(layer->activations));
+    int block = MAX(shard_step(layer->weights), shard_step(layer->activations));
     if (layer->shared)
-        block = MAX(block, weight_block(layer->shared_weights));
-    block = MAX(block, 1);
+        block = MAX(block, shard_step(layer->shared_weights));
     int share = CEIL_DIV(CEIL_DIV(layer->global_intermediate, block), layer->tp) * block;
     layer->channel_offset = tp_rank * share;
     layer->intermediate = MIN(share, layer->global_intermediate - layer->channel_offset);

@@ -1,4 +1,4 @@
-#include "ref/fast/dense_array.h"
+#include "ref/machine/dense_array.h"
 
 #include <omp.h>
 #include <stdint.h>

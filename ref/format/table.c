@@ -1,0 +1,65 @@
+#include "ref/format/table.h"
+
+#include "base/names.h"
+#include "base/numeric.h"
+
+#define UNSCALED(element) .code = (element), .scale = ELEMENT_F32, .block_rows = 1, .multiple = 1
+#define SCALED(element, how, rows, columns)                                                                            \
+    .code = (element), .scaling = (how), .scale = ELEMENT_F32, .block_rows = (rows), .block = (columns), .multiple = 1
+#define DYNAMIC(element, rows, columns) SCALED(element, SCALING_DYNAMIC, rows, columns)
+#define BLOCKS(element, how, scale_element, columns)                                                                   \
+    .code = (element), .scaling = (how), .scale = (scale_element), .block_rows = 1, .block = (columns),                \
+    .multiple = (columns)
+#define MX(element) BLOCKS(element, SCALING_MX, ELEMENT_E8M0, MX_BLOCK)
+
+const Format WEIGHT_FORMATS[] = {
+    {"mxfp4", MX(ELEMENT_E2M1), .fast = FAST_MXFP4, .is_basic = true},
+    {"mxfp8", MX(ELEMENT_E4M3FN), .fast = FAST_E4M3, .is_basic = true},
+    {"fp8_tensor", DYNAMIC(ELEMENT_E4M3FN, ALL_ROWS, 0), .fast = FAST_E4M3, .is_basic = true},
+    {"fp8_channel", DYNAMIC(ELEMENT_E4M3FN, 1, 0), .fast = FAST_E4M3, .is_basic = true},
+    {"fp8_block", DYNAMIC(ELEMENT_E4M3FN, FP8_BLOCK, FP8_BLOCK), .fast = FAST_E4M3, .is_basic = true},
+    {"bf16", UNSCALED(ELEMENT_BF16), .fast = FAST_BF16, .is_basic = true},
+    {0},
+};
+
+const Format ACTIVATION_FORMATS[] = {
+    {"bf16", UNSCALED(ELEMENT_BF16), .is_basic = true},
+    {"fp8_static", SCALED(ELEMENT_E4M3FN, SCALING_STATIC, ALL_ROWS, 0), .is_basic = true},
+    {"fp8_tensor", DYNAMIC(ELEMENT_E4M3FN, ALL_ROWS, 0), .is_basic = true},
+    {"fp8_token", DYNAMIC(ELEMENT_E4M3FN, 1, 0), .is_basic = true},
+    {"fp8_block", DYNAMIC(ELEMENT_E4M3FN, 1, FP8_BLOCK), .is_basic = true},
+    {"mxfp8", MX(ELEMENT_E4M3FN), .is_basic = true},
+    {"mxfp4", MX(ELEMENT_E2M1), .is_basic = true},
+    {"auto", DYNAMIC(ELEMENT_E4M3FN, 1, 0), .is_basic = true}, /* tokens for it are generated as for fp8_token */
+    {0},
+};
+_Static_assert(MAX(COUNT_OF(WEIGHT_FORMATS), COUNT_OF(ACTIVATION_FORMATS)) <= MOST_NAMED_ROWS,
+               "a set of formats is one bit for each row");
+
+const Format *format_find(const Format *table, const char *name) {
+    int index = names_find(NAMES_OF(table), name);
+    return index < 0 ? NULL : &table[index];
+}
+
+bool format_choose(const Format *table, const char *what, const char *name, const Format **format, Error *error) {
+    int index = 0;
+    if (!names_choose(NAMES_OF(table), what, name, &index, error))
+        return false;
+    *format = &table[index];
+    return true;
+}
+
+int format_count(const Format *table) {
+    int count = 0;
+    while (table[count].name)
+        count++;
+    return count;
+}
+
+size_t weight_row_bytes(const Format *format, int columns) {
+    return (size_t)columns * ELEMENTS[format->code].bits / 8;
+}
+
+int weight_row_scales(const Format *format, int columns) {
+    return format->block ? CEIL_DIV(columns, format->block) : 1;
+}

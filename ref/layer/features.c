@@ -1,0 +1,12 @@
+#include "ref/layer/features.h"
+
+static void add_feature(Text *list, bool needed, const char *key, const char *value) {
+    if (needed)
+        text_printf(list, "%s%s=%s", list->length ? " " : "", key, value);
+}
+
+void layer_features(const Layer *layer, Text *list) {
+    add_feature(list, !layer->weights->is_basic, "weights", layer->weights->name);
+    add_feature(list, !layer->activations->is_basic, "activations", layer->activations->name);
+    add_feature(list, !layer->glu->is_basic, "glu", layer->glu->name);
+}

@@ -1,0 +1,58 @@
+/* The keys of a recipe, as rows. Parsing, the search for unknown keys, `fingerprint`, diagnosis and the gate all read
+ * them, so a new key is a member of Recipe, a row, and its bound in the stage that it affects. */
+#pragma once
+
+#include "ref/layer/layer.h"
+#include "ref/recipe/recipe.h"
+
+typedef enum { VALUE_CHOICE, VALUE_WHOLE, VALUE_REAL, VALUE_FLAG } ValueKind;
+
+/* What `any` means for a key. */
+typedef enum {
+    UNKNOWN_REFUSED,
+    UNKNOWN_SEARCHED, /* each usual value is tried, since a hull over them would be too wide to catch anything */
+    UNKNOWN_HULL      /* the envelope holds every value's result */
+} Unknown;
+
+enum { MOST_KEY_VALUES = 8 };
+typedef struct {
+    double values[MOST_KEY_VALUES]; /* the most usual first */
+    int count;
+    int usual; /* how many of them `any` stands for */
+} KeyValues;
+
+typedef struct {
+    const char *name;
+    size_t offset; /* in Recipe */
+    ValueKind kind;
+    Unknown unknown;
+    const char *const *choices;
+    double least, most, multiple;
+    /* The values that a kernel may have on this layer, given the keys that come before it; none if the key cannot
+     * matter there. NULL if the key is only ever declared. */
+    KeyValues (*values)(const Layer *layer, const Recipe *recipe);
+    /* Keys are found question by question, the coarsest effect first so that it masks no finer one. Those of one
+     * question are tried together, by `place`. Both count from 1. */
+    int question, place;
+    /* Greater where a kernel loses more, and NaN for `any`. NULL if no value is worse than another. */
+    double (*loss)(double value, const Recipe *recipe);
+} RecipeKey;
+
+/* In the order of a recipe's text. The last row has no name. */
+extern const RecipeKey RECIPE_KEYS[];
+
+double recipe_get(const Recipe *recipe, const RecipeKey *key);
+void recipe_set(Recipe *recipe, const RecipeKey *key, double value);
+bool recipe_is_any(const Recipe *recipe, const RecipeKey *key);
+/* NULL past the last place of a question. */
+const RecipeKey *recipe_key_at(int question, int place);
+
+/* Replaces recipes[0] with every recipe that it may stand for in its `any` keys of one kind, the most precise first,
+ * and returns their number. Keys that cannot matter for the layer are left as they are. */
+enum { MOST_CANDIDATES = 72 };
+int recipe_expand(const Layer *layer, Unknown unknown, Recipe *recipes);
+/* Replaces recipes[0] with every answer to a question, the most usual first, and returns their number. */
+int recipe_answers(const Layer *layer, int question, Recipe *recipes);
+
+/* Whether some key loses more in `after`. `any` loses neither more nor less than a choice. */
+bool recipe_loses_more(const Recipe *before, const Recipe *after);
