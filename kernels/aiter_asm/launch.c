@@ -1,0 +1,102 @@
+#include "kernels/aiter_asm/launch.h"
+
+#include "base/files.h"
+
+#include <hip/hip_runtime_api.h>
+
+/* Declines, and returns NULL, if there is no object whose result can be judged. */
+static const Object *choose(const AiterAsm *self, MoecheckRequest *request, const MoecheckLayer *layer, int tokens) {
+    Error error;
+    Demand demand = {layer->intermediate,     tokens * layer->top_k, layer->global_experts, layer->top_k,
+                     self->gpu.compute_units, self->skips_padding,   self->quantises_x};
+    const Object *object = self->named ? self->named : objects_choose(&self->objects, demand, &error);
+    if (!object)
+        moecheck_decline(request, "%s", error.message);
+    else if (layer->intermediate % object->tile)
+        moecheck_decline(request, "%s needs an intermediate size that is a multiple of %d, not %d", object->name,
+                         object->tile, layer->intermediate);
+    else if (layer->intermediate > object->tile)
+        moecheck_decline(request,
+                         "%s adds %d tiles of intermediate in bf16, which no recipe describes; set intermediate=%d, "
+                         "or name a wider object with opt.object",
+                         object->name, layer->intermediate / object->tile, object->tile);
+    else
+        return object;
+    return NULL;
+}
+
+bool aiter_asm_load(void *state, MoecheckRequest *request, const MoecheckLayer *layer) {
+    AiterAsm *self = state;
+    Error error;
+    if (!families_accept(request, layer))
+        return false;
+    if (!objects_read(&self->objects, self->folder, layer, &error))
+        return moecheck_fail(request, NULL, "%s", error.message);
+    if (!self->objects.count)
+        return moecheck_decline(request, "%s lists no object for %s weights", self->folder, layer->weights);
+    const char *name = moecheck_option(request, "object");
+    if (name && !(self->named = objects_find(&self->objects, name, &error)))
+        return moecheck_decline(request, "opt.object: %s", error.message);
+    if (name && !choose(self, request, layer, 0))
+        return false;
+    const Family *family = (name ? self->named : self->objects.objects)->family;
+    family_declare_recipe(family, self->gpu.fnuz, request);
+    return weights_upload(&self->stored, &self->gpu, request, layer, family->scaling);
+}
+
+static void unload_module(AiterAsm *self) {
+    if (self->loaded)
+        (void)hipModuleUnload(self->module);
+    self->loaded = NULL;
+}
+
+void aiter_asm_unload(void *state) {
+    AiterAsm *self = state;
+    unload_module(self);
+    arena_free(&self->objects.arena);
+    self->objects = (ObjectList){0};
+    self->named = NULL;
+}
+
+static hipError_t find_function(AiterAsm *self, const Object *object, hipFunction_t *function) {
+    if (self->loaded != object) {
+        unload_module(self);
+        hipError_t status = hipModuleLoad(&self->module, object->path);
+        if (status != hipSuccess)
+            return status;
+        self->loaded = object;
+    }
+    return hipModuleGetFunction(function, self->module, object->symbol);
+}
+
+static hipError_t start(hipFunction_t function, Launch *launch) {
+    size_t size = sizeof launch->arguments;
+    void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &launch->arguments, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                     HIP_LAUNCH_PARAM_END};
+    return hipModuleLaunchKernel(function, launch->grid[0], launch->grid[1], launch->grid[2], WORKGROUP_SIZE, 1, 1, 0,
+                                 NULL, NULL, extra);
+}
+
+bool aiter_asm_run(void *state, MoecheckRequest *request, const MoecheckLayer *layer, const MoecheckBatch *batch) {
+    AiterAsm *self = state;
+    const Object *object = choose(self, request, layer, batch->tokens);
+    if (!object)
+        return false;
+    moecheck_reply(request, "dispatch", "%s", object->name);
+    if (!path_exists(object->path))
+        return moecheck_fail(request, NULL, "aiter lists %s, but there is no such file", object->path);
+    hipFunction_t function;
+    hipError_t status = find_function(self, object, &function);
+    if (status != hipSuccess)
+        return moecheck_fail(request, NULL, "cannot load %s from %s: %s", object->symbol, object->path,
+                             hipGetErrorString(status));
+    Launch launch;
+    if (!arguments_prepare(&launch, &(Call){request, &self->gpu, layer, &self->stored, batch, object}))
+        return false;
+    status = start(function, &launch);
+    const void *y = launch.arguments.y.address;
+    if (status == hipSuccess && y != batch->y)
+        status = hipMemcpy(batch->y, y, (size_t)batch->tokens * layer->hidden * 2, hipMemcpyDeviceToDevice);
+    return status == hipSuccess ||
+           moecheck_fail(request, NULL, "the device cannot run %s: %s", object->name, hipGetErrorString(status));
+}
