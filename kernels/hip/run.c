@@ -66,14 +66,24 @@ static bool plan_sort(SortStage *sort, const BuiltIn *self, MoecheckRequest *req
     return sort->cursors && sort->sorted_slots && sort->blocks;
 }
 
+/* The GEMMs take codes if the matrix unit can multiply both formats, and else widen both to bf16. */
+static Codes choose_input_format(const BuiltIn *self, Quantiser quantiser) {
+    const Weights *weights = &self->gate_up.weights;
+    bool mx = weights->mx_scales || quantiser == QUANTISE_MXFP8 || quantiser == QUANTISE_MXFP4;
+    bool able = self->device.unit == UNIT_SCALED || (self->device.unit == UNIT_FP8 && !mx);
+    if (!able || weights->format == CODES_BF16 || quantiser == QUANTISE_BF16)
+        return CODES_BF16;
+    return quantiser == QUANTISE_MXFP4 ? CODES_E2M1 : CODES_E4M3;
+}
+
 /* Gives the stage room for what `gemm` reads. */
-static bool feed(QuantiseStage *stage, GemmStage *gemm, MoecheckRequest *request, bool by_slot) {
+static bool feed(QuantiseStage *stage, GemmStage *gemm, MoecheckRequest *request, bool by_slot, Codes format) {
     int steps = CEIL_DIV(gemm->columns, K_STEP);
     size_t all_steps = (size_t)stage->routes.tokens * (by_slot ? stage->routes.top_k : 1) * steps;
     stage->maxima = moecheck_allocate(request, "the block maxima", all_steps * sizeof(uint32_t));
-    stage->out =
-        (Activations){moecheck_allocate(request, "the quantised input", all_steps * K_STEP * sizeof(uint16_t)),
-                      moecheck_allocate(request, "the input's scales", all_steps * sizeof(float)), steps, by_slot};
+    stage->out = (Activations){moecheck_allocate(request, "the quantised input", all_steps * K_STEP * sizeof(uint16_t)),
+                               moecheck_allocate(request, "the input's scales", all_steps * sizeof(float)), steps,
+                               by_slot, format};
     gemm->input = stage->out;
     return stage->maxima && stage->out.values && stage->out.scales;
 }
@@ -109,6 +119,7 @@ static bool plan(Pipeline *pipeline, const BuiltIn *self, MoecheckRequest *reque
         moecheck_allocate(request, "the experts' outputs", slots * down->channels * sizeof(uint16_t));
 
     Quantiser quantiser = choose_quantiser(self, request, layer, batch->tokens);
+    Codes format = choose_input_format(self, quantiser);
     pipeline->quantise_x = (QuantiseStage){routes, .x = batch->x, .columns = layer->hidden, .quantiser = quantiser,
                                            .static_scale = layer->x_scale};
     pipeline->quantise_mid = (QuantiseStage){routes, .mid = gate_up->mid, .columns = gate_up->channels,
@@ -116,8 +127,8 @@ static bool plan(Pipeline *pipeline, const BuiltIn *self, MoecheckRequest *reque
     int stored = self->options.defect == DEFECT_OUTPUT_OVERRUN ? down->weights.channels : layer->hidden;
     pipeline->combine = (CombineStage){routes, down->expert_outputs, down->channels, layer->hidden, stored, batch->y};
     return gate_up->mid && down->expert_outputs &&
-           feed(&pipeline->quantise_x, gate_up, request, !strcmp(layer->weight_at, "input")) &&
-           feed(&pipeline->quantise_mid, down, request, true);
+           feed(&pipeline->quantise_x, gate_up, request, !strcmp(layer->weight_at, "input"), format) &&
+           feed(&pipeline->quantise_mid, down, request, true, format);
 }
 
 static void queue(const void *context) {
@@ -179,7 +190,7 @@ bool built_in_run(void *state, MoecheckRequest *request, const MoecheckLayer *la
         log_time(self, &pipeline);
     const Weights *down = &self->down.weights;
     moecheck_reply(request, "dispatch", "%s block_m=%d size=%dx%d weights=%s scales=%s",
-                   device_instruction(pipeline.down.emulated_wave), pipeline.sort.block_rows, down->channels,
+                   device_instruction(&self->device, &pipeline.down), pipeline.sort.block_rows, down->channels,
                    down->columns, down->tiled_codes ? "w16" : "plain", SCALE_TILINGS[down->scale_tiling]);
     return check_padding(self, request, &pipeline);
 }

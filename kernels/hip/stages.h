@@ -43,12 +43,16 @@ typedef enum {
     QUANTISE_MXFP4
 } Quantiser;
 
-/* Quantised values, held in bf16, which is exact for every code and for every code times an MX scale. */
+typedef enum { CODES_E2M1, CODES_E4M3, CODES_BF16 } Codes;
+
+/* Quantised values, held in bf16, which is exact for every code and for every code times an MX scale. For a matrix
+ * unit that takes codes, each slice's room holds those and their MX scale instead. */
 typedef struct {
     uint16_t *values; /* [rows][steps × K_STEP] */
     float *scales;    /* [rows][steps] */
     int steps;
     bool by_slot; /* one row for each slot, not for each token; rows of slots that add nothing are never written */
+    Codes format;
 } Activations;
 
 typedef struct {
@@ -62,7 +66,6 @@ typedef struct {
     Activations out;
 } QuantiseStage;
 
-typedef enum { CODES_E2M1, CODES_E4M3, CODES_BF16 } Codes;
 typedef enum { SCALES_PLAIN, SCALES_S950, SCALES_S1250 } ScaleTiling;
 
 /* Every expert's W1 (two parts: gate and up) or W2 (one part), as a kernel believes it to be stored. */
@@ -133,18 +136,26 @@ void launch_gemm(const GemmStage *stage);
 void launch_combine(const CombineStage *stage);
 void launch_reduce(const ReduceStage *stage);
 
+/* What a device multiplies besides bf16. */
+typedef enum {
+    UNIT_BF16_ONLY,
+    UNIT_FP8,   /* gfx942 */
+    UNIT_SCALED /* gfx950: FP8 and FP4 in any mix, with MX scales */
+} MatrixUnit;
+
 typedef struct {
     const char *build; /* host, cuda or hip */
     char arch[64], name[256];
     const char *compiler;
     char runtime[32], driver[32], compute_units[16]; /* "" on the host */
     const MoecheckMemory *memory;
+    MatrixUnit unit;
 } Device;
 
 /* Fails, saying why, unless there is a device that this build has code for. */
 bool device_open(Device *device, Error *error);
 /* The matrix instruction that a GEMM uses or emulates. */
-const char *device_instruction(int emulated_wave);
+const char *device_instruction(const Device *device, const GemmStage *gemm);
 /* The device time of the work that `queue` launches. */
 double device_milliseconds(void (*queue)(const void *context), const void *context);
 

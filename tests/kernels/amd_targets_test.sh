@@ -18,6 +18,7 @@ objcopy -O binary --only-section=.hip_fatbin "$program" bundle
 "$tools/clang-offload-bundler" --type=o --input=bundle --list >targets.txt
 declare -A instructions=([gfx90a]=v_mfma_f32_16x16x16bf16_1k [gfx942]=v_mfma_f32_16x16x16_bf16
     [gfx950]=v_mfma_f32_16x16x16_bf16 [gfx1250]=v_wmma_f32_16x16x32_bf16)
+declare -A coded=([gfx942]=v_mfma_f32_16x16x32_fp8_fp8 [gfx950]=v_mfma_scale_f32_16x16x128_f8f6f4)
 missing=
 for arch in "${!instructions[@]}"; do
     target=$(grep -- "-$arch\$" targets.txt) || {
@@ -29,6 +30,10 @@ for arch in "${!instructions[@]}"; do
     sed -n '/^[0-9a-f]* <_Z5entryI4Gemm/,/^$/p' "$arch.s" >gemm.s
     contains gemm.s "${instructions[$arch]}"
     echo "$arch: $(grep -c "${instructions[$arch]}" gemm.s) ${instructions[$arch]}"
+    if [[ -v coded[$arch] ]]; then
+        sed -n '/^[0-9a-f]* <_Z5entryI9CodedGemm/,/^$/p' "$arch.s" >gemm.s
+        contains gemm.s "${coded[$arch]}"
+    fi
     same "$(nm --dynamic --undefined-only "$arch.o")" ""
 done
 [[ -z $missing ]] || skip "this build has no code for$missing"

@@ -1,6 +1,6 @@
 /* The grouped GEMM. A workgroup multiplies one block of an expert's slots by 128 rows of its weights: 64 channels of
  * gate and up, or 128 channels of the down projection. Activations pass through shared memory. Each of the four waves
- * widens two tiles of weights straight into its registers, so that a lane ends up with a channel's gate and its up. */
+ * reads two tiles of weights straight into its registers, so that a lane ends up with a channel's gate and its up. */
 #pragma once
 
 #include "kernels/hip/device/glu.h"
@@ -13,7 +13,26 @@ HOST_AND_DEVICE int column_tiles(const GemmStage &stage) {
     return (stage.channels * stage.weights.parts + TILE_COLUMNS - 1) / TILE_COLUMNS;
 }
 
-template <class Lanes> class GemmWorkgroup {
+/* How a workgroup fills its operands and multiplies them: here in bf16, and in code_tile.h as codes. `group` is a
+ * lane's quarter of the step that begins at column `first`. */
+struct WidenedOperands {
+    DEVICE static void read_weights(Slice &slice, const WeightRow &row, const GemmStage &stage, int first, int group) {
+        row.read(slice, stage.weights, first + SLICE * group, stage.columns);
+    }
+
+    template <class Cell> DEVICE static void read_input(Slice &slice, const Cell *row, const GemmStage &, int group) {
+        slice = row[group].slice;
+    }
+
+    template <class Lanes, int WAVE>
+    DEVICE static void multiply(Sums<WAVE> &sums, const GemmStage &, const Operand<WAVE> &input,
+                                const Operand<WAVE> &weights, const float *row_scales, const float *column_scales,
+                                int rows) {
+        multiply_tile<Lanes>(sums, input, weights, row_scales, column_scales, rows);
+    }
+};
+
+template <class Lanes, class Operands = WidenedOperands> class GemmWorkgroup {
     static constexpr int WAVE = Lanes::WAVE, THREADS = GEMM_WAVES * WAVE, ROW_TILES = MOST_BLOCK_ROWS / TILE;
     static constexpr int SLICES = Operand<WAVE>::SLICES;
 
@@ -117,9 +136,9 @@ template <class Lanes> class GemmWorkgroup {
         UNROLL for (int half = 0; half < 2; half++) {
             UNROLL for (int slice = 0; slice < SLICES; slice++) {
                 for (int lane : own(WAVE))
-                    registers.rows[half][slice][copy_of(lane)].read(
-                        registers.weights[half].slices[slice][copy_of(lane)], stage.weights,
-                        step * K_STEP + SLICE * Lanes::slice_column(lane, slice), stage.columns);
+                    Operands::read_weights(registers.weights[half].slices[slice][copy_of(lane)],
+                                           registers.rows[half][slice][copy_of(lane)], stage, step * K_STEP,
+                                           Lanes::slice_column(lane, slice));
             }
         }
     }
@@ -132,14 +151,14 @@ template <class Lanes> class GemmWorkgroup {
             Operand<WAVE> input;
             UNROLL for (int slice = 0; slice < SLICES; slice++) {
                 for (int lane : own(WAVE))
-                    input.slices[slice][copy_of(lane)] =
-                        shared.input[tile * TILE + Lanes::slice_row(lane, slice)][Lanes::slice_column(lane, slice)]
-                            .slice;
+                    Operands::read_input(input.slices[slice][copy_of(lane)],
+                                         shared.input[tile * TILE + Lanes::slice_row(lane, slice)], stage,
+                                         Lanes::slice_column(lane, slice));
             }
             UNROLL for (int half = 0; half < 2; half++) {
-                multiply_tile<Lanes>(registers.sums[tile][half], input, registers.weights[half],
-                                     shared.row_scales + tile * TILE, shared.column_scales + (2 * wave + half) * TILE,
-                                     smaller(block.rows - tile * TILE, TILE));
+                Operands::template multiply<Lanes>(
+                    registers.sums[tile][half], stage, input, registers.weights[half], shared.row_scales + tile * TILE,
+                    shared.column_scales + (2 * wave + half) * TILE, smaller(block.rows - tile * TILE, TILE));
             }
         }
     }

@@ -21,13 +21,18 @@ static bool describe_arch(Device *device, const hipDeviceProp_t &properties, Err
     device->compiler = __VERSION__;
     snprintf(device->arch, sizeof device->arch, "%.*s", int(strcspn(properties.gcnArchName, ":")),
              properties.gcnArchName);
+    device->unit = !strcmp(device->arch, "gfx950")   ? UNIT_SCALED
+                   : !strcmp(device->arch, "gfx942") ? UNIT_FP8
+                                                     : UNIT_BF16_ONLY;
     char word[sizeof device->arch + 2];
     snprintf(word, sizeof word, "+%s+", device->arch);
     return strstr("+" MOECHECK_HIP_ARCHS "+", word) ||
            FAIL(error, "the GPU is %s, and the kernels were built for %s", device->arch, MOECHECK_HIP_ARCHS);
 }
 
-const char *device_instruction(int) {
+const char *device_instruction(const Device *device, const GemmStage *gemm) {
+    if (gemm->input.format != CODES_BF16)
+        return device->unit == UNIT_SCALED ? "mfma_scale_16x16x128_f8f6f4" : "mfma_16x16x32_fp8";
     return wave_size == 32 ? "wmma_16x16x32" : "mfma_16x16x16";
 }
 #else
@@ -41,7 +46,7 @@ static bool describe_arch(Device *device, const hipDeviceProp_t &properties, Err
     return properties.major >= 8 || FAIL(error, "the GPU is %s, which has no bf16 matrix instructions", device->arch);
 }
 
-const char *device_instruction(int) {
+const char *device_instruction(const Device *, const GemmStage *) {
     return "mma_16x8x16";
 }
 #endif

@@ -41,13 +41,13 @@ static bool choose_vector_unit(Error *error) {
 bool device_open(Device *device, Error *error) {
     if (!choose_vector_unit(error))
         return false;
-    *device = {"host", "host", "", __VERSION__, "", "", "", &HOST_MEMORY};
+    *device = {"host", "host", "", __VERSION__, "", "", "", &HOST_MEMORY, UNIT_BF16_ONLY};
     snprintf(device->name, sizeof device->name, "CPU emulation (%s)", VECTOR_UNIT_NAMES[int(vector_unit)]);
     return true;
 }
 
-const char *device_instruction(int emulated_wave) {
-    return emulated_wave == 32 ? "emulated_wmma_16x16x32" : "emulated_mfma_16x16x16";
+const char *device_instruction(const Device *, const GemmStage *gemm) {
+    return gemm->emulated_wave == 32 ? "emulated_wmma_16x16x32" : "emulated_mfma_16x16x16";
 }
 
 double device_milliseconds(void (*queue)(const void *context), const void *context) {

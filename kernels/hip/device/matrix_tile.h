@@ -85,6 +85,15 @@ void emulate_tile(int wave, float *sums, const Slice *a, const Slice *b, const f
                   const float *column_scales, int rows);
 #endif
 
+template <class Lanes, int WAVE, class Product>
+DEVICE void add_scaled(Sums<WAVE> &sums, const Product &product, const float *row_scales, const float *column_scales) {
+    int lane = work_item() % WAVE;
+    UNROLL for (int e = 0; e < Sums<WAVE>::ELEMENTS; e++) {
+        sums.elements[e][0] +=
+            product[e] * column_scales[Lanes::sum_column(lane, e)] * row_scales[Lanes::sum_row(lane, e)];
+    }
+}
+
 /* Sums past the first `rows` rows become undefined. */
 template <class Lanes, int WAVE>
 DEVICE void multiply_tile(Sums<WAVE> &sums, const Operand<WAVE> &a, const Operand<WAVE> &b, const float *row_scales,
@@ -92,11 +101,7 @@ DEVICE void multiply_tile(Sums<WAVE> &sums, const Operand<WAVE> &a, const Operan
 #if defined(__HIP__) || defined(__CUDACC__)
     float product[Sums<WAVE>::ELEMENTS] = {};
     multiply(product, a, b);
-    int lane = work_item() % WAVE;
-    UNROLL for (int e = 0; e < Sums<WAVE>::ELEMENTS; e++) {
-        sums.elements[e][0] +=
-            product[e] * column_scales[Lanes::sum_column(lane, e)] * row_scales[Lanes::sum_row(lane, e)];
-    }
+    add_scaled<Lanes>(sums, product, row_scales, column_scales);
 #else
     emulate_tile(WAVE, sums.elements[0], a.slices[0], b.slices[0], row_scales, column_scales, rows);
 #endif

@@ -61,6 +61,14 @@ template <int MANTISSA_BITS_, int BIAS_, int MAX_> struct Minifloat {
         return smaller(as_normal, as_normal + as_normal - as_float((128 - BIAS) << 23));
     }
 
+    /* The inverse, for a value of the format. */
+    DEVICE static uint32_t encode_magnitude(float value) {
+        float least_normal = as_float((128 - BIAS) << 23);
+        bool subnormal = magnitude(value) < least_normal;
+        uint32_t bits = as_bits(magnitude(value) + (subnormal ? least_normal : 0));
+        return (bits - ((127 - BIAS + subnormal) << 23)) >> (23 - MANTISSA_BITS);
+    }
+
     /* To nearest even, by adding a number whose last place is the format's step. Does not saturate; |value| < 2^100. */
     DEVICE static float round(float value) {
         uint32_t exponent = as_bits(value) & EXPONENT, least = (128 - BIAS) << 23;
@@ -85,7 +93,22 @@ DEVICE float from_e4m3(uint32_t code) {
     return as_float(as_bits(E4M3::decode_magnitude(code & 0x7F)) | nan | (code & 0x80) << 24);
 }
 
-/* 32 consecutive values of a row, in bf16. */
+DEVICE bool is_nan(float value) {
+    return (as_bits(value) & ~SIGN) > EXPONENT;
+}
+
+/* These two take a value of the format. E2M1 has no NaN. */
+DEVICE uint32_t to_e2m1(float value) {
+    return (E2M1::encode_magnitude(value) & 7) | as_bits(value) >> 31 << 3;
+}
+
+DEVICE uint32_t to_e4m3(float value) {
+    return is_nan(value) ? 0x7F : E4M3::encode_magnitude(value) | as_bits(value) >> 31 << 7;
+}
+
+/* 32 values of a row in bf16, or else their codes from the first word on and an E8M0 scale in SCALE_WORD. */
+constexpr int SCALE_WORD = 8;
+constexpr uint32_t E8M0_ONE = 127, E8M0_NAN = 255;
 struct alignas(16) Slice {
     uint32_t pairs[SLICE / 2];
 };

@@ -51,19 +51,40 @@ struct InputSlice {
         return stage.maxima + row * stage.out.steps + (stage.quantiser == QUANTISE_FP8_BLOCK ? column / K_STEP : 0);
     }
 
-    /* The least power of two that brings the largest magnitude within the format. */
-    template <class Format> DEVICE void round_to_mx() {
+    /* The least power of two that brings the largest magnitude within the format; returns its E8M0 byte. */
+    template <class Format> DEVICE uint32_t round_to_mx() {
         uint32_t most = largest(), top = as_bits(Format::MAX);
         int byte = int(most >> 23) - int(top >> 23) + 127 + ((most & MANTISSA) > (top & MANTISSA));
         byte = byte < 0 ? 0 : byte;
-        float scale = from_e8m0(byte), inverse = from_e8m0(254 - byte);
-        UNROLL for (float &value : values) value = Format::round_saturating(value * inverse) * scale;
+        float inverse = from_e8m0(254 - byte);
+        UNROLL for (float &value : values) value = Format::round_saturating(value * inverse);
+        return byte;
     }
 
     DEVICE float round_to_fp8(float scale) {
         scale = scale > 0 ? scale : 1;
         UNROLL for (float &value : values) value = E4M3::round_saturating(value / scale);
         return scale;
+    }
+
+    DEVICE Slice widened(uint32_t mx_scale) const {
+        Slice slice;
+        float scale = from_e8m0(mx_scale);
+        UNROLL for (int i = 0; i < SLICE / 2; i++) {
+            slice.pairs[i] = to_bf16(values[2 * i] * scale) | uint32_t(to_bf16(values[2 * i + 1] * scale)) << 16;
+        }
+        return slice;
+    }
+
+    DEVICE Slice coded(Codes format, uint32_t mx_scale) const {
+        Slice slice = {};
+        UNROLL for (int i = 0; i < SLICE; i++) {
+            slice.pairs[i / 8] |= format == CODES_E2M1 ? to_e2m1(values[i]) << i % 8 * 4 : 0;
+            slice.pairs[i / 4] |= format == CODES_E4M3 ? to_e4m3(values[i]) << i % 4 * 8 : 0;
+            mx_scale = is_nan(values[i]) ? E8M0_NAN : mx_scale;
+        }
+        slice.pairs[SCALE_WORD] = mx_scale;
+        return slice;
     }
 };
 
@@ -86,19 +107,17 @@ struct Quantise : InputSlice {
         if (!slice.load(stage, index))
             return;
         float scale = 1;
+        uint32_t mx_scale = E8M0_ONE;
         if (stage.quantiser == QUANTISE_MXFP4)
-            slice.round_to_mx<E2M1>();
+            mx_scale = slice.round_to_mx<E2M1>();
         else if (stage.quantiser == QUANTISE_MXFP8)
-            slice.round_to_mx<E4M3>();
+            mx_scale = slice.round_to_mx<E4M3>();
         else if (stage.quantiser == QUANTISE_FP8_STATIC)
             scale = slice.round_to_fp8(stage.static_scale);
         else if (stage.quantiser != QUANTISE_BF16)
             scale = slice.round_to_fp8(as_float(*slice.shared_maximum(stage)) / E4M3::MAX);
-        Slice packed;
-        UNROLL for (int i = 0; i < SLICE / 2; i++) {
-            packed.pairs[i] = to_bf16(slice.values[2 * i]) | uint32_t(to_bf16(slice.values[2 * i + 1])) << 16;
-        }
-        reinterpret_cast<Slice *>(stage.out.values)[index] = packed;
+        reinterpret_cast<Slice *>(stage.out.values)[index] =
+            stage.out.format == CODES_BF16 ? slice.widened(mx_scale) : slice.coded(stage.out.format, mx_scale);
         if (index % STEP_SLICES == 0)
             stage.out.scales[index / STEP_SLICES] = scale;
     }

@@ -21,9 +21,17 @@ void launch_quantise(const QuantiseStage *stage) {
 /* Not a template, since a kernel's name must be the same for every arch in the program. */
 struct Gemm : GemmWorkgroup<GpuLanes> {};
 #endif
+#ifdef __HIP__
+#include "kernels/hip/device/code_tile.h"
+struct CodedGemm : GemmWorkgroup<GpuLanes, CodedOperands> {};
+#endif
 
 void launch_gemm(const GemmStage *stage) {
     size_t workgroups = size_t(stage->sorted.block_count) * column_tiles(*stage);
+#ifdef __HIP__
+    if (stage->input.format != CODES_BF16)
+        return launch<CodedGemm>(*stage, workgroups, GEMM_WAVES * device_wave());
+#endif
 #if defined(__HIP__) || defined(__CUDACC__)
     launch<Gemm>(*stage, workgroups, GEMM_WAVES * device_wave());
 #else

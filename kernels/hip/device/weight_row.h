@@ -47,6 +47,18 @@ class WeightRow {
         }
     }
 
+    /* Sixteen bytes of codes as they are stored, with zeros from `end` on. */
+    DEVICE void read_run(uint32_t *words, const Weights &weights, int column, int end) const {
+        uint8_t bytes[16] = {};
+        if (column < end)
+            load_run(bytes, codes + code_offset(weights, 0, column), weights.format == CODES_E2M1 ? 16 : end - column);
+        __builtin_memcpy(words, bytes, sizeof bytes);
+    }
+
+    DEVICE uint32_t scale_byte(const Weights &weights, int column, int end) const {
+        return scales && column < end ? scales[scale_offset(weights, 0, column / SLICE)] : E8M0_ONE;
+    }
+
   private:
     static constexpr int LOOK_AHEAD = 2 * K_STEP;
     const uint8_t *codes, *scales;
