@@ -137,6 +137,7 @@ static int serve(const Kernel *original, const Fault *fault, const char *fault_t
                                              .device = "the reference with a fault",
                                              .environment = (const char *const[]){"fault", fault_text, NULL},
                                              .state = &kernel,
+                                             .features = KERNEL_FEATURES,
                                              .load = load,
                                              .run = run,
                                              .reduce = original->reduces ? reduce : NULL,

@@ -119,7 +119,7 @@ bool kernel_accepts(const Kernel *kernel, Defect defect, MoecheckRequest *reques
         return moecheck_decline(request, "%s weights are not among: %s", layer->weights, kernel->weights);
     if (!lists(activations, layer->activations))
         return moecheck_decline(request, "%s activations are not among: %s", layer->activations, activations);
-    if (!lists("swiglu geglu", layer->glu) || !lists("output glu input", layer->weight_at))
+    if (!lists("swiglu geglu", layer->glu) || !lists("output glu input gemm1", layer->weight_at))
         return moecheck_decline(request, "glu=%s with weight_at=%s is unknown", layer->glu, layer->weight_at);
     return true;
 }

@@ -44,6 +44,7 @@ typedef struct {
 const Kernel *kernel_find(const char *name);
 /* Declines a defect that belongs to another kernel, and fails on a value that is unknown. */
 bool kernel_read_options(const Kernel *kernel, MoecheckRequest *request, Options *options);
+#define KERNEL_FEATURES "weight_at=gemm1"
 /* Declines formats that the kernel does not take. */
 bool kernel_accepts(const Kernel *kernel, Defect defect, MoecheckRequest *request, const MoecheckLayer *layer);
 /* One line for each kernel: its name, its description, and its WEIGHTS/ACTIVATIONS pairs or `reduce`. */

@@ -30,6 +30,7 @@ static int serve(BuiltIn *self) {
                                              .environment = environment,
                                              .memory = on_host ? NULL : device->memory,
                                              .state = self,
+                                             .features = KERNEL_FEATURES,
                                              .load = built_in_load,
                                              .run = built_in_run,
                                              .reduce = self->kernel->reduces ? built_in_reduce : NULL});

@@ -99,7 +99,7 @@ static GemmStage plan_gemm(const BuiltIn *self, const MoecheckLayer *layer, cons
         .channels = extent.channels,
         .columns = extent.columns,
         .glu = {!strcmp(layer->glu, "geglu"), (float)layer->alpha, (float)layer->limit, (float)layer->beta},
-        .weigh_product = at_output,
+        .weigh_product = down ? at_output : !strcmp(layer->weight_at, "gemm1"),
         .weigh_result = !strcmp(layer->weight_at, "glu") || (down && at_output),
         .bias_ignores_tile = down && self->options.defect == DEFECT_BIAS_TILE_OFFSET,
         .emulated_wave = self->options.emulated_wave ? self->options.emulated_wave : wave};

@@ -94,7 +94,7 @@ typedef struct {
     Weights weights;
     int channels, columns; /* how much of the weights to use */
     GluShape glu;
-    bool weigh_product, weigh_result; /* whether the routing weight multiplies W2's product, and everything else */
+    bool weigh_product, weigh_result; /* whether the routing weight multiplies the product, and everything else */
     bool bias_ignores_tile;           /* a defect */
     int emulated_wave;                /* host build: 64 for MFMA's lane layout, 32 for gfx1250's */
     float *mid;

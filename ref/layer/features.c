@@ -9,4 +9,5 @@ void layer_features(const Layer *layer, Text *list) {
     add_feature(list, !layer->weights->is_basic, "weights", layer->weights->name);
     add_feature(list, !layer->activations->is_basic, "activations", layer->activations->name);
     add_feature(list, !layer->glu->is_basic, "glu", layer->glu->name);
+    add_feature(list, layer->weight_at == WEIGHT_AT_GEMM1, "weight_at", WEIGHT_AT_NAMES[layer->weight_at]);
 }

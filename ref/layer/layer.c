@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-const char *const WEIGHT_AT_NAMES[] = {"output", "glu", "input", NULL};
+const char *const WEIGHT_AT_NAMES[] = {"output", "glu", "input", "gemm1", NULL};
 
 int layer_matrix_rows(const Layer *layer, Matrix matrix) {
     return matrix == MATRIX_DOWN ? layer->hidden : layer->intermediate;

@@ -13,8 +13,9 @@
 
 #include <stdint.h>
 
-/* GLU: W2·Q(w·m) + w·b2.  INPUT: the expert is given bf16(w·x), and its result is not weighted. */
-typedef enum { WEIGHT_AT_OUTPUT, WEIGHT_AT_GLU, WEIGHT_AT_INPUT } WeightAt;
+/* GLU: W2·Q(w·m) + w·b2.  INPUT: the expert is given bf16(w·x), and its result is not weighted.
+ * GEMM1: the gate and up values are w·(W1·Q(x)) + b1, and nothing after them is weighted. */
+typedef enum { WEIGHT_AT_OUTPUT, WEIGHT_AT_GLU, WEIGHT_AT_INPUT, WEIGHT_AT_GEMM1 } WeightAt;
 extern const char *const WEIGHT_AT_NAMES[];
 
 typedef enum { MATRIX_GATE, MATRIX_UP, MATRIX_DOWN } Matrix; /* [I,H], [I,H] and [H,I] */

@@ -2,6 +2,7 @@
 
 #include "base/numeric.h"
 #include "ref/stage/glu.h"
+#include "ref/stage/rescale.h"
 
 #include <cblas.h>
 #include <omp.h>
@@ -85,8 +86,10 @@ static void quantize_input(const Pass *pass, const Route *route, Workspace own) 
     const Recipe *recipe = &pass->recipes[route->recipe];
     Intervals row = {own.x_values, pass_scratch(pass)->x_lo, pass_scratch(pass)->x_hi};
     expert_input(pass, route->recipe, route->token, route->weight, row);
-    *own.operands =
-        (Operand){.recipe = recipe, .bias_factor = 1, .straddles = own.straddles, .scale_errors = own.scale_errors};
+    *own.operands = (Operand){.recipe = recipe,
+                              .bias_factor = layer->weight_at != WEIGHT_AT_GEMM1,
+                              .straddles = own.straddles,
+                              .scale_errors = own.scale_errors};
     Quantizer quantizer = {layer->activations, recipe->x_rule, layer->x_scale, pass->x_amax[route->recipe]};
     operand_quantize(own.operands, row, layer->hidden, &quantizer);
 }
@@ -95,15 +98,22 @@ static double glu_weight(const Layer *layer, const Route *route) {
     return layer->weight_at == WEIGHT_AT_GLU ? route->weight : 1;
 }
 
+static void project(const Pass *pass, Group group, const Workspace *space, Matrix matrix, int row, int rows) {
+    ThreadScratch *scratch = pass_scratch(pass);
+    Intervals out = matrix == MATRIX_GATE ? scratch->gate : scratch->up;
+    product_load_tile(&scratch->product, pass->layer, group.expert, matrix, row, rows);
+    product_compute(&scratch->product, &(Product){space->operands, space->x_values, group.count, out, TILE_ROWS, NULL});
+    for (int i = 0; pass->layer->weight_at == WEIGHT_AT_GEMM1 && i < group.count; i++)
+        rescale_row(intervals_at(out, i * TILE_ROWS), scratch->product.tile.rows,
+                    (Rescaling){pass->routes[group.first + i].weight, pass->selection.batch->weight_error,
+                                .addends = scratch->product.bias});
+}
+
 static void first_gemm_tile(const Pass *pass, Group group, const Workspace *space, int row, int rows) {
     const Layer *layer = pass->layer;
     ThreadScratch *scratch = pass_scratch(pass);
-    Product product = {space->operands, space->x_values, group.count, scratch->gate, TILE_ROWS, NULL};
-    product_load_tile(&scratch->product, layer, group.expert, MATRIX_GATE, row, rows);
-    product_compute(&scratch->product, &product);
-    product.out = scratch->up;
-    product_load_tile(&scratch->product, layer, group.expert, MATRIX_UP, row, rows);
-    product_compute(&scratch->product, &product);
+    project(pass, group, space, MATRIX_GATE, row, rows);
+    project(pass, group, space, MATRIX_UP, row, rows);
     for (int i = 0; i < group.count; i++) {
         const Route *route = &pass->routes[group.first + i];
         glu_apply(layer, &pass->recipes[route->recipe], glu_weight(layer, route),

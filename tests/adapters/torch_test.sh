@@ -9,7 +9,7 @@ cases=(
     "$small,$oss,activations=bf16|fp8_static|mxfp8|mxfp4"
     "$small,weights=mxfp8,activations=mxfp8,tp=2,ep=2,rank=3,routing=masked"
     "$small,weights=fp8_block,activations=fp8_block,routing=repeated"
-    "$small,weights=fp8_channel,activations=fp8_token,glu=geglu,weight_at=glu,bias=1"
+    "$small,weights=fp8_channel,activations=fp8_token,glu=geglu,weight_at=glu|gemm1,bias=1"
     "$small,weights=fp8_tensor,activations=fp8_tensor,nan_rows=1,ep=2,weight_at=output|input"
     "$small,weights=bf16,activations=auto,shared=1"
 )

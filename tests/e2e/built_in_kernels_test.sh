@@ -22,7 +22,7 @@ passes "mxfp8 fp8-block fp8 bf16" \
     "$small,weights=mxfp8|fp8_block|fp8_tensor|fp8_channel|bf16,activations=bf16|$fp8|mxfp8|mxfp4,data=normal" \
     "$ragged,weights=fp8_block|fp8_tensor|fp8_channel|bf16,activations=bf16|fp8_token|fp8_block,data=normal|edges"
 passes w4a8 \
-    "$small,activations=mxfp8|fp8_tensor,glu=swiglu|geglu,weight_at=output|glu|input,bias=1,nan_rows=2,data=normal" \
+    "$small,activations=mxfp8|fp8_tensor,glu=swiglu|geglu,weight_at=output|glu|input|gemm1,bias=1,nan_rows=2,data=normal" \
     "$small,activations=fp8_tensor,routing=masked|repeated|single,shared=0|1,ep=2,tp=2,bias=1,data=normal" \
     "hidden=64,intermediate=64,experts=12,top_k=2,tokens=300,activations=mxfp8,routing=edges,data=normal,repeats=1,opt.block_m=16|32|64,opt.wave=32|64" \
     "hidden=32,intermediate=32,experts=1100,top_k=4,tokens=600,activations=mxfp8,data=normal,calls=none" \

@@ -24,7 +24,7 @@ static void open_random_case(GeneratedCase *generated, uint64_t *state, uint64_t
     int top_k = 1 + random_below(state, 5), experts = top_k + random_below(state, 3),
         tokens = 2 + random_below(state, 10);
     const char *glu = CHOOSE(state, "glu=swiglu", "alpha=1.702,limit=7,beta=1", "limit=10", "glu=geglu");
-    const char *weight_at = CHOOSE(state, "output", "output", "glu", "input");
+    const char *weight_at = CHOOSE(state, "output", "output", "glu", "input", "gemm1");
     const char *routing =
         CHOOSE(state, "uniform", "skewed", "single", "edges", "masked", top_k > 1 ? "repeated" : "uniform");
     const char *extra = CHOOSE(state, "bias=0", "bias=1", "bias=1,nan_rows=1", experts > 1 ? "ep=2,rank=1" : "bias=1",

@@ -25,10 +25,10 @@ static void add_plain_expert(const Layer *layer, int expert, const uint16_t *cod
     Arena arena = {0};
     double *x = ARENA_NEW(&arena, double, layer->hidden), *z = ARENA_NEW(&arena, double, layer->hidden);
     double *gate = ARENA_NEW(&arena, double, layer->intermediate), *up = ARENA_NEW(&arena, double, layer->intermediate);
-    double at[3] = {1, 1, 1};
+    double at[] = {1, 1, 1, 1};
     at[layer->weight_at] = weight;
     for (int k = 0; k < layer->hidden; k++)
-        x[k] = at[WEIGHT_AT_INPUT] * bf16_to_float(codes[k]);
+        x[k] = at[WEIGHT_AT_INPUT] * at[WEIGHT_AT_GEMM1] * bf16_to_float(codes[k]);
     plain_product(layer, expert, MATRIX_GATE, x, 1, gate, &arena);
     plain_product(layer, expert, MATRIX_UP, x, 1, up, &arena);
     for (int i = 0; i < layer->intermediate; i++) {
@@ -63,7 +63,7 @@ static const char *const CASES[] = {
     "hidden=416,intermediate=224,weights=mxfp4,alpha=1.702,limit=7,beta=1,bias=1,tokens=30",
     "hidden=96,intermediate=448,weights=mxfp8,glu=geglu,weight_at=glu,bias=1,tokens=3",
     "hidden=401,intermediate=37,weights=fp8_tensor,weight_at=input,routing=masked,tokens=7",
-    "hidden=50,intermediate=200,weights=fp8_channel,routing=repeated,limit=10,tokens=5",
+    "hidden=50,intermediate=200,weights=fp8_channel,routing=repeated,limit=10,weight_at=gemm1,bias=1,tokens=5",
     "hidden=4200,intermediate=130,weights=fp8_block,ep=2,rank=1,tokens=3",
     "hidden=77,intermediate=390,weights=bf16,tp=3,rank=2,bias=1,shared=1,tokens=20",
     /* Enough tokens to be packed, and on one thread enough rows for tall tiles. */

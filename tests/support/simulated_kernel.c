@@ -118,9 +118,11 @@ static float *gemm(const Kernel *kernel, Matrix matrix, const float *in) {
         layer_read_bias(layer, expert, matrix, 0, rows, bias);
         for (size_t route = 0; route < kernel->routes; route++) {
             float bias_factor = matrix == MATRIX_DOWN ? weight_if(kernel, WEIGHT_AT_GLU, route) : 1;
+            float factor = matrix == MATRIX_DOWN ? 1 : weight_if(kernel, WEIGHT_AT_GEMM1, route);
             for (int row = 0, count = expert_of(kernel, route) == expert ? rows : 0; row < count; row++)
                 out[route * rows + row] =
-                    dot(kernel, in + route * length, weights + (size_t)row * length, length) + bias_factor * bias[row];
+                    factor * dot(kernel, in + route * length, weights + (size_t)row * length, length) +
+                    bias_factor * bias[row];
         }
         arena_free(&arena);
     }

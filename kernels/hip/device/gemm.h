@@ -189,14 +189,15 @@ template <class Lanes, class Operands = WidenedOperands> class GemmWorkgroup {
 
     DEVICE void store(size_t slot, int wave, int column, const float (&halves)[2]) const {
         float route = stage.sorted.routes.weights[slot], weight = stage.weigh_result ? route : 1;
+        float of_sums = stage.weigh_product ? route : 1;
         for (int half = 0; half < (is_gate_up() ? 1 : 2); half++) {
             int channel = channel_of(wave, half, column);
             size_t place = slot * stage.channels + channel;
             if (channel >= stage.channels)
                 return;
             if (is_gate_up())
-                stage.mid[place] =
-                    weight * apply_glu(stage.glu, halves[0] + bias(0, channel), halves[1] + bias(1, channel));
+                stage.mid[place] = weight * apply_glu(stage.glu, of_sums * halves[0] + bias(0, channel),
+                                                      of_sums * halves[1] + bias(1, channel));
             else if (stage.weigh_product)
                 stage.expert_outputs[place] = to_bf16(weight * (halves[half] + bias(0, channel)));
             else

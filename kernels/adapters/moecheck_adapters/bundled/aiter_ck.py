@@ -19,6 +19,7 @@ from ._common import glu_kind, pad_to, padded_mx_weights, padded_sizes
 fused_moe = importlib.import_module("aiter.fused_moe")
 watcher = DispatchWatcher(fused_moe)
 
+FEATURES = ("weight_at=gemm1",)
 IS_FNUZ = dtypes.fp8 == torch.float8_e4m3fnuz
 RECIPE = "fp8=fnuz" if IS_FNUZ else ""
 ACTIVATION_TYPES = {"silu": ActivationType.Silu, "gelu": ActivationType.Gelu, "swiglu_oai": ActivationType.Swiglu}
@@ -69,14 +70,14 @@ def _mx_weights(layer: Layer) -> dict[str, Any]:
 
 def load(layer: Layer) -> Kernel:
     quant_type, activations = FORMATS[layer.weights]
-    layer.require(activations=(*activations, "auto"), weight_at=("output", "glu"))
+    layer.require(activations=(*activations, "auto"), weight_at=("output", "gemm1"))
     if layer.weights != "mxfp4":
         layer.require(bias=False)
     if layer.weights == "fp8_block" and (layer.hidden % 128 or layer.intermediate % 128):
         raise Unsupported("aiter's block FP8 kernels need whole 128-wide blocks")
 
     arguments = {"activation": ACTIVATION_TYPES[glu_kind(layer)], "quant_type": quant_type}
-    arguments |= {"doweight_stage1": layer.weight_at == "glu", "a1_scale": layer.x_scale, "a2_scale": layer.mid_scale}
+    arguments |= {"doweight_stage1": layer.weight_at == "gemm1", "a1_scale": layer.x_scale, "a2_scale": layer.mid_scale}
     if quant_type == QuantType.per_1x32:
         arguments |= _mx_weights(layer)
     else:

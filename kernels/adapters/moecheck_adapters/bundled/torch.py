@@ -14,6 +14,7 @@ from ..environment import device_arch
 from ._common import fp8_unit_recipe, pad_to, round_up
 from ._formats import dequantize_weights, quantize_activations
 
+FEATURES = ("weight_at=gemm1",)
 RECIPE = "gemm1=f32,glu=f32,gemm2=f32,weighted=f32,combine=f32,x_rule=rceil,mid_rule=rceil"
 
 
@@ -69,6 +70,8 @@ def load(layer: Layer) -> Kernel:
             x, x_scales = quantize_activations(activations, (call.x[tokens] * weights).bfloat16(), layer.x_scale)
         else:
             x, x_scales = (part[tokens] for part in quantize_activations(activations, call.x, layer.x_scale))
+        if layer.weight_at == "gemm1":
+            x_scales = x_scales * weights
         mid = torch.empty(len(tokens), layer.intermediate, device=layer.device)
         for expert, rows in groups:
             mid[rows] = _glu(layer, *(project("w1", (expert, half), x[rows], x_scales[rows]) for half in (0, 1)))
