@@ -14,8 +14,8 @@ include(cmake/Hip.cmake)
 include(cmake/Rooms.cmake)
 
 # Each room may use those before it.
-foreach(room base ref cases kernels/layouts kernels/subject kernels/hip kernels/aiter_asm kernels/adapters
-        kernels/faults reports planner harness)
+foreach(room base ref cases kernels/emulator kernels/layouts kernels/subject kernels/hip kernels/aiter_asm
+        kernels/adapters kernels/faults reports planner harness)
   add_subdirectory(${room})
 endforeach()
 

@@ -4,8 +4,10 @@ BUILD_PACKAGES=(build-essential cmake ninja-build libopenblas-dev libcsv-dev lib
 TEST_PACKAGES=(check pkg-config git python3)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck python3-venv)
 PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0)
-# Without these some tests are skipped: the AMD build, the fuzzers and the browser.
-OPTIONAL_TEST_PACKAGES=(clang libclang-rt-dev clang-22 clang-tools-22 lld-22 llvm-22 libamdhip64-dev chromium chromium-driver python3-selenium python3-yaml)
+# The emulator, and the AMD build of the kernels.
+EMULATOR_PACKAGES=(llvm-22 libmsgpack-dev clang-22 clang-tools-22 lld-22 libamdhip64-dev)
+# Without these some tests are skipped: those for AMD, the fuzzers and the browser.
+OPTIONAL_TEST_PACKAGES=("${EMULATOR_PACKAGES[@]}" clang libclang-rt-dev chromium chromium-driver python3-selenium python3-yaml)
 
 is_installed() {
     [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]

@@ -5,7 +5,7 @@
 #include "harness/cli/args.h"
 #include "harness/subject/subject.h"
 
-/* --kernel, --device, --fault, --subject and --wrap. */
+/* --kernel, --device, --fault, --subject, --wrap, --emulate, --sanitize and --matrix-sums. */
 extern const FlagGroup SUBJECT_FLAGS;
 /* --timeout and --start-timeout. */
 extern const FlagGroup TIMEOUT_FLAGS;

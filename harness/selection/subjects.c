@@ -17,6 +17,9 @@ const FlagGroup SUBJECT_FLAGS = {
         {"subject", "COMMAND", "any shell command that speaks the protocol", true},
         {"wrap", "COMMAND", "start the subject through this: 'docker run -i IMAGE', 'ssh HOST', srun", false},
         {"fault", "FAULT", "give a built-in kernel a fault from `moecheck list faults`", false},
+        {"emulate", "ARCH", "run the subject's AMD machine code on the CPU: gfx942 or gfx950", false},
+        {"sanitize", NULL, "with --emulate, also look for reads outside a buffer and for races", false},
+        {"matrix-sums", "RULE", "with --emulate: exact (default), or published for gfx942's known truncation", false},
         {0},
     },
 };
@@ -41,7 +44,7 @@ bool select_timeouts(const Args *args, SubjectOptions *options, Error *error) {
 typedef struct {
     SubjectSelection *selection;
     const Args *args;
-    SubjectOptions timeouts;
+    SubjectOptions common;
     const char *wrap, *fault; /* NULL if not given */
     bool devices[DEVICE_HOST + 1], devices_chosen;
     Text command, flags; /* of the choice being made */
@@ -63,8 +66,12 @@ static void append_flag(Text *text, const char *flag, const char *value) {
 static bool add_choice(Selector *selector, SubjectChoice choice, Error *error) {
     SubjectSelection *selection = selector->selection;
     append_flag(&selector->flags, "--wrap", selector->wrap);
+    const Emulation *emulation = &selector->common.emulation;
+    append_flag(&selector->flags, "--emulate", emulation->arch);
+    append_flag(&selector->flags, "--matrix-sums", emulation->published_sums ? "published" : NULL);
+    text_printf(&selector->flags, "%s", emulation->sanitize ? " --sanitize" : "");
     choice.flags = arena_strdup(&selection->arena, text_string(&selector->flags));
-    choice.options = selector->timeouts;
+    choice.options = selector->common;
     choice.options.command = arena_strdup(&selection->arena, text_string(&selector->command));
     SubjectChoice *choices = arena_grow(&selection->arena, selection->choices, selection->count, sizeof choice);
     bool ok = !selection->arena.failed && !selector->flags.failed && !selector->command.failed;
@@ -97,6 +104,38 @@ static bool add_adapter(Selector *selector, const char *name, Error *error) {
     return add_choice(selector, (SubjectChoice){.kernel = name, .formats = ""}, error);
 }
 
+static void append_program(Selector *selector, const char *program) {
+    if (program && !selector->wrap && !path_exists(program))
+        selector->selection->note = arena_printf(
+            &selector->selection->arena, "this build lacks %s; see `moecheck list devices`", path_name(program));
+    text_printf(&selector->command, "%s", selector->wrap ? selector->wrap : "");
+    append_word(&selector->command, program);
+}
+
+static bool add_program(Selector *selector, const Kernel *kernel, Error *error) {
+    append_program(selector, paths_program(&selector->selection->arena, kernel->program));
+    append_flag(&selector->flags, "--kernel", kernel->name);
+    return add_choice(selector, (SubjectChoice){.kernel = kernel->name, .formats = ""}, error);
+}
+
+static bool choose_emulation(Selector *selector, Error *error) {
+    static const char *const RULES[] = {"exact", "published", NULL};
+    const Args *args = selector->args;
+    int arch = -1, published = 0;
+    if (!args_choice(args, "emulate", EMULATED_ARCHS, &arch, error) ||
+        !args_choice(args, "matrix-sums", RULES, &published, error))
+        return false;
+    if (arch < 0)
+        return (!args_has(args, "sanitize") && !args_has(args, "matrix-sums")) ||
+               FAIL(error, "--sanitize and --matrix-sums need --emulate gfx942 or --emulate gfx950");
+    if (published && strcmp(EMULATED_ARCHS[arch], "gfx942") != 0)
+        return FAIL(error, "--matrix-sums: a rule is published only for gfx942");
+    if (selector->fault)
+        return FAIL(error, "--fault runs no machine code; leave out --emulate");
+    selector->common.emulation = (Emulation){EMULATED_ARCHS[arch], args_has(args, "sanitize"), published};
+    return emulation_is_built(error);
+}
+
 static bool choose_devices(Selector *selector, Error *error) {
     bool *devices = selector->devices;
     const char *typed;
@@ -108,12 +147,18 @@ static bool choose_devices(Selector *selector, Error *error) {
     bool automatic = devices[DEVICE_AUTO] || !args_has(selector->args, "device");
     if (selector->fault && (devices[DEVICE_HIP] || devices[DEVICE_CUDA]))
         return FAIL(error, "--fault runs on the CPU; leave out --device");
+    if (selector->common.emulation.arch) {
+        devices[DEVICE_HIP] = selector->devices_chosen = true;
+        return (!devices[DEVICE_CUDA] && !devices[DEVICE_HOST]) ||
+               FAIL(error, "--emulate runs the hip build; leave out --device");
+    }
     if (automatic && selector->wrap && !selector->fault)
         return FAIL(error, "--wrap with a built-in kernel needs --device, since the device is not this machine's");
     if (automatic)
         devices[selector->fault ? DEVICE_HOST : device_best()] = true;
     if (automatic && !selector->fault && devices[DEVICE_HOST])
-        selector->selection->note = "no usable GPU, so the built-in kernels are emulated on the CPU";
+        selector->selection->note =
+            "no usable GPU, so the built-in kernels run as host code; --emulate gfx950 runs their AMD machine code";
     selector->devices_chosen = true;
     return true;
 }
@@ -126,16 +171,13 @@ static bool add_built_in(Selector *selector, const Kernel *kernel, Error *error)
         if (!selector->devices[device])
             continue;
         const char *program = selector->fault ? paths_program(arena, "moecheck-faulty") : device_program(arena, device);
-        if (program && !selector->wrap && !path_exists(program))
-            selector->selection->note =
-                arena_printf(arena, "this build lacks %s; see `moecheck list devices`", path_name(program));
-        text_printf(&selector->command, "%s", selector->wrap ? selector->wrap : "");
-        append_word(&selector->command, program);
+        append_program(selector, program);
         append_word(&selector->command, kernel->name);
         if (selector->fault)
             append_word(&selector->command, selector->fault);
         append_flag(&selector->flags, "--kernel", kernel->name);
-        append_flag(&selector->flags, "--device", selector->fault ? NULL : DEVICE_NAMES[device]);
+        append_flag(&selector->flags, "--device",
+                    selector->fault || selector->common.emulation.arch ? NULL : DEVICE_NAMES[device]);
         append_flag(&selector->flags, "--fault", selector->fault);
         SubjectChoice choice = {.kernel = kernel->name, .built_in = true, .formats = kernel->formats};
         if (!add_choice(selector, choice, error))
@@ -153,6 +195,8 @@ static bool add_named(Selector *selector, const KernelList *list, const char *na
     if (!names_choose(list->names, "kernel", name, &index, error))
         return false;
     const Kernel *kernel = &list->kernels[index];
+    if (kernel->program)
+        return add_program(selector, kernel, error);
     return kernel->adapter ? add_adapter(selector, kernel->name, error) : add_built_in(selector, kernel, error);
 }
 
@@ -209,7 +253,7 @@ bool select_subjects_for(const Args *args, const SpecList *cases, SubjectSelecti
         return FAIL(error, "--wrap is empty");
     if (selector.fault && !fault_parse(&(Fault){0}, selector.fault, error))
         return FAIL_WITHIN(error, "--fault");
-    if (!select_timeouts(args, &selector.timeouts, error))
+    if (!select_timeouts(args, &selector.common, error) || !choose_emulation(&selector, error))
         return false;
     if ((selection->by_default || args_has(args, "kernel")) && !add_kernels(&selector, cases, error))
         return false;

@@ -69,7 +69,7 @@ static bool add_built_in(KernelList *list, Arena *arena, Error *error) {
     for (char *line; (line = strsep(&lines, "\n"));) {
         const char *name = strsep(&line, "\t"), *description = strsep(&line, "\t");
         if (description)
-            add_kernel(list, (Kernel){name, description, line ? line : "", false}, arena);
+            add_kernel(list, (Kernel){name, description, line ? line : "", false, NULL}, arena);
     }
     return ok || FAIL_WITHIN(error, "cannot list the built-in kernels");
 }
@@ -83,8 +83,12 @@ static bool add_adapters(KernelList *list, Arena *arena, Error *error) {
     bool ok = csv_table_read(&table, path, &(CsvSchema){.columns = columns}, error);
     for (size_t row = 0; ok && row < table.rows; row++) {
         const char *name = arena_strdup(arena, csv_table_text(&table, row, 0));
-        add_kernel(list, (Kernel){name, arena_strdup(arena, csv_table_text(&table, row, 1)), "", true}, arena);
+        add_kernel(list, (Kernel){name, arena_strdup(arena, csv_table_text(&table, row, 1)), "", true, NULL}, arena);
     }
+    add_kernel(list,
+               (Kernel){"aiter-asm", "aiter's single-stage assembly kernels, from the checkout in AITER_DIR", "", true,
+                        "moecheck-aiter-asm"},
+               arena);
     csv_table_free(&table);
     return ok;
 }

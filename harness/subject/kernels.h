@@ -17,6 +17,7 @@ typedef struct {
     const char *name, *description;
     const char *formats; /* "WEIGHTS/ACTIVATIONS" pairs and "reduce", between spaces; "" if it does not say */
     bool adapter;
+    const char *program; /* of an adapter that is not in Python */
 } Kernel;
 
 typedef struct {

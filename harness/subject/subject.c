@@ -17,6 +17,7 @@ struct Subject {
     bool may_compile; /* it has made no call since it started or loaded a layer */
     Arena arena;
     Channel channel;
+    EmulatorLink emulator;
 };
 
 Subject *subject_create(const SubjectOptions *options, Error *error) {
@@ -67,6 +68,8 @@ static bool read_hello(Subject *subject, Error *error) {
     Message hello = {0};
     bool ok = channel_receive(&subject->channel, &hello, HELLO_MAX_DATA_BYTES, error) || FAIL_WITHIN(error, "no hello");
     make_metadata_printable(&hello);
+    if (ok && subject->options.emulation.arch) /* so that its rows never pass for a GPU's */
+        message_set(&hello, "arch", "%s-emu", subject->options.emulation.arch);
     ok = ok && check_hello(subject, &hello, error);
     if (ok && !subject->hello.metadata_count)
         subject->hello = hello;
@@ -77,16 +80,26 @@ static bool read_hello(Subject *subject, Error *error) {
 
 static void end_process(Subject *subject, double seconds) {
     channel_close(&subject->channel, seconds);
+    emulator_link_close(&subject->emulator);
     subject->process_number = 0;
+}
+
+static bool open_channel(Subject *subject, Error *error) {
+    const SubjectOptions *options = &subject->options;
+    Text command = {0};
+    bool ok = !options->emulation.arch || emulator_link_open(&subject->emulator, &options->emulation, &command, error);
+    text_printf(&command, "%s", options->command);
+    ok = ok && (!command.failed || FAIL_NO_MEMORY(error)) &&
+         channel_open(&subject->channel, text_string(&command), options->log_path, options->start_timeout, error);
+    text_free(&command);
+    return ok;
 }
 
 bool subject_start(Subject *subject, Error *error) {
     static atomic_ullong processes_started;
     if (subject->process_number)
         return true;
-    const SubjectOptions *options = &subject->options;
-    if (!channel_open(&subject->channel, options->command, options->log_path, options->start_timeout, error) ||
-        !read_hello(subject, error)) {
+    if (!open_channel(subject, error) || !read_hello(subject, error)) {
         end_process(subject, 0);
         make_printable(error->message);
         return false;
@@ -179,6 +192,22 @@ static void recover_last_words(Channel *channel, Reply *reply) {
         interpret("", reply);
 }
 
+/* What the emulator saw outweighs what the subject says. */
+static void hear_emulator(EmulatorLink *link, Reply *reply) {
+    EmulatorReport report = emulator_link_read(link, reply->cause == CAUSE_CRASH ? reply->why.message : NULL);
+    const Message *answer = &reply->message;
+    if (reply->kind == REPLY_OK && answer->tensor_count && tensor_elements(answer->tensors) && !link->has_run) {
+        report.lacking = true;
+        error_format(&report.message, "the subject has launched no kernel on the emulator; it must call HIP's runtime "
+                                      "as a shared library, on this machine");
+    }
+    if (reply->kind == REPLY_NOT_STARTED || (!report.lacking && !report.cause))
+        return;
+    reply->kind = report.lacking ? REPLY_NO_VERDICT : REPLY_FAILED;
+    reply->cause = report.cause;
+    reply->why = report.message;
+}
+
 static bool lists_word(const char *list, const char *word, size_t length) {
     for (size_t span = 0; *(list += strspn(list, " ")); list += span) {
         span = strcspn(list, " ");
@@ -223,7 +252,10 @@ void subject_exchange(Subject *subject, const Message *request, const char *expe
         blame_transfer(channel, sent, reply);
     if (!sent && reply->cause == CAUSE_CRASH)
         recover_last_words(channel, reply);
-    if (!answered || !interpret(expected_op, reply))
+    bool goes_on = answered && interpret(expected_op, reply);
+    if (subject->emulator.reports)
+        hear_emulator(&subject->emulator, reply);
+    if (!goes_on)
         end_process(subject, 0);
     make_printable(reply->why.message);
 }

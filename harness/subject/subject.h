@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/message/message.h"
-#include "reports/store/row.h"
+#include "harness/subject/emulation.h"
 
 typedef struct Subject Subject;
 
@@ -10,6 +10,7 @@ typedef struct {
     const char *command;  /* for /bin/sh -c */
     const char *log_path; /* its stderr is appended here; NULL discards it */
     double timeout, start_timeout;
+    Emulation emulation;
 } SubjectOptions;
 
 Subject *subject_create(const SubjectOptions *options, Error *error);
@@ -31,6 +32,7 @@ typedef enum {
     REPLY_OK,
     REPLY_UNSUPPORTED,
     REPLY_FAILED,     /* `cause` says how */
+    REPLY_NO_VERDICT, /* the emulator could not run this request */
     REPLY_NOT_STARTED /* it could not be started again, or moecheck was interrupted: there is no verdict */
 } ReplyKind;
 

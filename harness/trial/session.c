@@ -25,6 +25,8 @@ bool session_accept_reply(TrialSession *session, ReplyKind kind, Cause cause, co
         tally_list(&session->tally, &row->message, " ", why);
     if (kind == REPLY_UNSUPPORTED)
         row->verdict = VERDICT_UNSUPPORTED;
+    if (kind == REPLY_NO_VERDICT && row->verdict == VERDICT_PASS)
+        row->verdict = VERDICT_INCONCLUSIVE;
     session->trial->not_started |= kind == REPLY_NOT_STARTED;
     return kind == REPLY_OK;
 }

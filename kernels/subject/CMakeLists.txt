@@ -1,4 +1,4 @@
-add_room(subject moecheck_base)
+add_room(subject moecheck_base ${CMAKE_DL_LIBS})
 target_include_directories(moecheck_subject PUBLIC include)
 
 # The installed copy exports only the header's functions, so that base's names cannot clash with a user's.
@@ -8,7 +8,7 @@ target_include_directories(moecheck-subject PRIVATE include)
 find_library(MOECHECK_SHARED_JANSSON jansson REQUIRED)
 add_dependencies(moecheck-subject moecheck_subject moecheck_base)
 target_link_libraries(moecheck-subject PRIVATE
-  $<TARGET_FILE:moecheck_subject> $<TARGET_FILE:moecheck_base> ${MOECHECK_SHARED_JANSSON} m)
+  $<TARGET_FILE:moecheck_subject> $<TARGET_FILE:moecheck_base> ${MOECHECK_SHARED_JANSSON} m ${CMAKE_DL_LIBS})
 target_link_options(moecheck-subject PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(moecheck-subject PROPERTIES SOVERSION 1)

@@ -1,7 +1,9 @@
 #include "kernels/subject/buffers.h"
 
 #include "base/numeric.h"
+#include "kernels/emulator/interface.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 /* NaN in every floating-point format of the protocol, and -1 as an index. */
@@ -25,6 +27,14 @@ static const char *initialise(const Buffers *buffers, const Buffer *buffer, cons
     return reason ? reason : memory->upload(buffer->data, content, buffer->bytes);
 }
 
+/* The emulator would take the guard bands for part of the buffer. */
+static void name_for_emulator(const Buffer *buffer) {
+    EmulatorNameBuffer *name_buffer;
+    *(void **)&name_buffer = dlsym(RTLD_DEFAULT, EMULATOR_NAME_BUFFER);
+    if (name_buffer)
+        name_buffer(buffer->data, buffer->bytes, buffer->name);
+}
+
 void *buffers_add(Buffers *buffers, const char *name, const void *content, size_t bytes, bool watch, Error *error) {
     Buffer *buffer = ARENA_NEW(&buffers->arena, Buffer, 1);
     const char *own_name = arena_strdup(&buffers->arena, name);
@@ -36,6 +46,7 @@ void *buffers_add(Buffers *buffers, const char *name, const void *content, size_
         *buffer =
             (Buffer){buffers->newest, own_name, (uint8_t *)start + buffers->guard_bytes, bytes, watch ? content : NULL};
         buffers->newest = buffer;
+        name_for_emulator(buffer);
         reason = initialise(buffers, buffer, content);
     }
     if (!reason)

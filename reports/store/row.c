@@ -6,8 +6,8 @@
 #include <string.h>
 
 const char *const VERDICT_NAMES[] = {"pass", "fail", "inconclusive", "unsupported", NULL};
-const char *const CAUSE_NAMES[] = {"",      "crash", "timeout",  "protocol", "reshape",  "padding", "overrun",
-                                   "error", "nan",   "mismatch", "drift",    "unstable", NULL};
+const char *const CAUSE_NAMES[] = {"",         "crash", "timeout", "protocol", "reshape", "padding",  "overrun", "race",
+                                   "overread", "error", "nan",     "mismatch", "drift",   "unstable", NULL};
 
 ResultRow row_blank(void) {
     ResultRow row = {.format = REPORT_FORMAT_VERSION};

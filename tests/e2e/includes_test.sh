@@ -2,7 +2,7 @@
 # Includes point one way: a folder uses only itself and those listed before it.
 set -euo pipefail
 cd "$MOECHECK_SOURCE"
-order=(base ref cases kernels/{layouts,subject,hip,aiter_asm,faults} reports planner
+order=(base ref cases kernels/{emulator,layouts,subject,hip,aiter_asm,faults} reports planner
     harness/{cli,subject,judge,diagnosis,trial,selection,scores,fingerprint,shrink,run,bisect,commands})
 
 allowed=
@@ -16,7 +16,7 @@ for folder in "${order[@]}"; do
 done
 
 # A mistake that the kernels shared with the reference would be invisible.
-if grep -rE '^#include "ref/' kernels/hip/device kernels/aiter_asm; then
+if grep -rE '^#include "ref/' kernels/hip/device kernels/aiter_asm kernels/emulator; then
     echo "device code must not use the reference's arithmetic" >&2
     exit 1
 fi

@@ -87,7 +87,7 @@ static bool answer(Subject *real, Error *error) {
 
 int main(int argc, char **argv) {
     Error error;
-    Subject *real = argc == 2 ? subject_create(&(SubjectOptions){argv[1], NULL, 600, 600}, &error) : NULL;
+    Subject *real = argc == 2 ? subject_create(&(SubjectOptions){argv[1], NULL, 600, 600, {0}}, &error) : NULL;
     const char *name = getenv("MOCK_NAME"), *version = getenv("MOCK_VERSION");
     Message hello = {0};
     message_set(&hello, "op", "hello");

@@ -1,0 +1,167 @@
+/* Matrix instructions with one block: where their elements lie in the lanes. */
+#include "base/numeric.h"
+#include "kernels/emulator/isa/matrix_sums.h"
+#include "kernels/emulator/isa/opcodes.h"
+#include "kernels/emulator/isa/types.h"
+
+/* CHOSEN is what cbsz says for A, and blgp for B. */
+typedef enum { FP8, BF8, FP6, BF6, FP4, FP16, BF16, FP32, INT8, CHOSEN } Element;
+
+typedef struct {
+    int size, depth;
+    Element elements[2];
+    bool scaled;
+} Shape;
+
+enum { D, A, B, C, A_SCALE };
+
+static Element element_of(const Instruction *instruction, int side) {
+    Element element = ((const Shape *)instruction->detail)->elements[side];
+    return element == CHOSEN ? (Element)instruction->modifiers[MODIFIER_CBSZ + side] : element;
+}
+
+static SmallFloat format_of(Element element, bool fnuz) {
+    const SmallFloat formats[] = {fnuz ? E4M3_FNUZ : E4M3, fnuz ? E5M2_FNUZ : E5M2, E2M3, E3M2, E2M1, HALF, BRAIN,
+                                  [FP32] = {.bits = 32},   [INT8] = {.bits = 8}};
+    return formats[element];
+}
+
+static bool prepare(Instruction *instruction, Arena *arena) {
+    (void)arena;
+    Operand *operands = instruction->operands;
+    for (int i = C; i < instruction->operand_count; i++)
+        operand_resolve(&operands[i], F32);
+    int most_format =
+        ((const Shape *)instruction->detail)->elements[0] == CHOSEN ? FP4 : 0; /* elsewhere they broadcast */
+    return operands[A].kind == OPERAND_VECTOR && operands[B].kind == OPERAND_VECTOR &&
+           MAX(instruction->modifiers[MODIFIER_CBSZ], instruction->modifiers[MODIFIER_BLGP]) <= most_format;
+}
+
+static uint32_t lane_of(const Wave *wave, const Operand *operand, int row, int lane) {
+    return operand->kind == OPERAND_VECTOR ? wave->vector[operand->index + row][lane] : wave_uniform(wave, operand);
+}
+
+/* Lane l holds row l % size, and the (l / size)th run of the depth. In f8f6f4, 8-bit elements make two such runs. */
+LANE_LOOPS static void unpack(const Wave *wave, const Instruction *instruction, int side, double *restrict values) {
+    const Shape *shape = instruction->detail;
+    Element element = element_of(instruction, side);
+    SmallFloat format = format_of(element, wave->dispatch->target->fnuz);
+    int size = shape->size, runs = LANES / size, count = shape->depth / runs;
+    int run_length = shape->elements[side] == CHOSEN && format.bits == 8 ? 16 : count;
+    for (int i = 0; i < count; i++) {
+        int shift = i * format.bits % 32;
+        const uint32_t *codes = wave->vector[instruction->operands[A + side].index + i * format.bits / 32];
+        Row straddling;
+        if (shift + format.bits > 32) {
+            for (int lane = 0; lane < LANES; lane++)
+                straddling[lane] = codes[lane] >> shift | codes[LANES + lane] << (32 - shift);
+            codes = straddling;
+            shift = 0;
+        }
+        float decoded[LANES];
+        if (element == FP32)
+            memcpy(decoded, codes, sizeof decoded);
+        else if (element == INT8)
+            for (int lane = 0; lane < LANES; lane++)
+                decoded[lane] = (int8_t)(codes[lane] >> shift);
+        else
+            for (int lane = 0; lane < LANES; lane++)
+                decoded[lane] = small_decode(format, codes[lane] >> shift);
+        double *first = values + (i / run_length * runs * run_length + i % run_length) * size;
+        for (int lane = 0; lane < LANES; lane += 16)
+            for (int j = 0; j < 16; j++)
+                first[lane / size * run_length * size + lane % size + j] = decoded[lane + j];
+    }
+}
+
+/* A lane's scale covers the (l / size)th 32 of the depth. */
+LANE_LOOPS static void scale(const Wave *wave, const Instruction *instruction, int side, double *restrict values) {
+    const Shape *shape = instruction->detail;
+    int byte = (instruction->modifiers[MODIFIER_OP_SEL] >> side & 1) +
+               2 * (instruction->modifiers[MODIFIER_OP_SEL_HI] >> side & 1);
+    double scales[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        int code = (int)(lane_of(wave, &instruction->operands[A_SCALE + side], 0, lane) >> 8 * byte & 0xFF);
+        scales[lane] = code == 0xFF ? NAN : two_to_the(code - 127);
+    }
+    for (int k = 0; k < shape->depth; k++)
+        for (int first = 0; first < shape->size; first += 16)
+            for (int j = 0; j < 16; j++)
+                values[k * shape->size + first + j] *= scales[k / 32 * shape->size + first + j];
+}
+
+/* Where 16 lanes of an accumulator register, from `lane` on, lie in the sums. */
+static int place_of(int size, int row, int lane) {
+    return (row / 4 * 4 * (LANES / size) + lane / size * 4 + row % 4) * size + lane % size;
+}
+
+LANE_LOOPS static void read_sums(const Wave *wave, const Operand *from, bool integer, Product *product) {
+    for (int row = 0; row < product->size * product->size / LANES; row++) {
+        Row words;
+        for (int lane = 0; lane < LANES; lane++)
+            words[lane] = lane_of(wave, from, row, lane);
+        for (int lane = 0; lane < LANES; lane += 16) {
+            double *sums = product->sums + place_of(product->size, row, lane);
+            for (int j = 0; j < 16; j++)
+                sums[j] = integer ? (double)(int32_t)words[lane + j] : float_of_bits(words[lane + j]);
+        }
+    }
+}
+
+/* Matrix instructions ignore EXEC. */
+LANE_LOOPS static void write_sums(Wave *wave, const Operand *to, bool integer, const Product *product) {
+    for (int row = 0; row < product->size * product->size / LANES; row++)
+        for (int lane = 0; lane < LANES; lane += 16) {
+            const double *sums = product->sums + place_of(product->size, row, lane);
+            uint32_t *words = wave->vector[to->index + row] + lane;
+            for (int j = 0; j < 16; j++)
+                words[j] = integer ? (uint32_t)bits_of_double(sums[j] + 0x1.8p52) : bits_of_float((float)sums[j]);
+        }
+}
+
+static void run(Wave *wave, const Instruction *instruction) {
+    const Shape *shape = instruction->detail;
+    const Target *target = wave->dispatch->target;
+    Product product;
+    product.size = shape->size;
+    product.depth = shape->depth;
+    for (int side = 0; side < 2; side++) {
+        unpack(wave, instruction, side, side ? product.b : product.a);
+        if (shape->scaled)
+            scale(wave, instruction, side, side ? product.b : product.a);
+    }
+    bool integer = shape->elements[0] == INT8;
+    read_sums(wave, &instruction->operands[C], integer, &product);
+    if (target->published_sums && shape->elements[0] <= BF16)
+        sum_as_published(&product, format_of(shape->elements[0], target->fnuz),
+                         format_of(shape->elements[1], target->fnuz));
+    else
+        sum_exactly(&product);
+    write_sums(wave, &instruction->operands[D], integer, &product);
+}
+
+static const Form FORM = {run, prepare, WITH_RANGE(OP_SEL, OP_SEL_HI) | WITH_RANGE(CBSZ, BLGP)};
+
+/* Each comes as 16 × 16 × `deep` and as 32 × 32 × `shallow`. */
+#define ROWS(result, deep, shallow, suffix, a, b, scaled)                                                              \
+    {"v_mfma_" result "_16x16x" #deep "_" suffix, &FORM, &(const Shape){16, deep, {a, b}, scaled}},                    \
+        {"v_mfma_" result "_32x32x" #shallow "_" suffix, &FORM, &(const Shape){32, shallow, {a, b}, scaled}},
+
+// clang-format off
+const Opcode MATRIX_OPCODES[] = {
+    ROWS("f32",       4,   2,  "f32",     FP32,   FP32,   false)
+    ROWS("f32",       16,  8,  "f16",     FP16,   FP16,   false)
+    ROWS("f32",       32,  16, "f16",     FP16,   FP16,   false)
+    ROWS("f32",       16,  8,  "bf16",    BF16,   BF16,   false)
+    ROWS("f32",       32,  16, "bf16",    BF16,   BF16,   false)
+    ROWS("f32",       32,  16, "fp8_fp8", FP8,    FP8,    false)
+    ROWS("f32",       32,  16, "fp8_bf8", FP8,    BF8,    false)
+    ROWS("f32",       32,  16, "bf8_fp8", BF8,    FP8,    false)
+    ROWS("f32",       32,  16, "bf8_bf8", BF8,    BF8,    false)
+    ROWS("i32",       32,  16, "i8",      INT8,   INT8,   false)
+    ROWS("i32",       64,  32, "i8",      INT8,   INT8,   false)
+    ROWS("f32",       128, 64, "f8f6f4",  CHOSEN, CHOSEN, false)
+    ROWS("scale_f32", 128, 64, "f8f6f4",  CHOSEN, CHOSEN, true)
+    {0},
+};
+// clang-format on

@@ -1,0 +1,18 @@
+/* Turns the addresses of a memory instruction into host memory, and checks them. */
+#pragma once
+
+#include "kernels/emulator/machine/wave.h"
+
+/* Fills in `host`. A lane whose access has no effect gets 0 bytes. False if an address is wild: the wave has stopped.
+ */
+bool access_locate(Wave *wave, const Instruction *instruction, Access *access, bool writes);
+/* Before a plain access: the workgroup must see its own atomics. */
+void access_follow_backlog(Wave *wave, const Access *access);
+/* Before a read that other workgroups are meant to change: takes the turn, and notices a workgroup that is polling. */
+void access_read_coherently(Wave *wave, const Access *access);
+
+static inline void access_observe(const Wave *wave, const Instruction *instruction, const Access *access, bool writes) {
+    const Run *run = wave->group->run;
+    if (run->observer)
+        run->observer(run->observer_context, wave, instruction, access, writes);
+}
