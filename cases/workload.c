@@ -8,7 +8,7 @@
 #include <omp.h>
 #include <string.h>
 
-enum { BF16_NAN = 0x7FC0, POOL_SPARE_TOKENS = 9 };
+enum { BF16_NAN = 0x7FC0, FP16_NAN = 0x7E00, POOL_SPARE_TOKENS = 9 };
 
 /* An fp32 softmax of fp32 logits, with a fast exponential, stays within this share of the weights that they encode. */
 #define SOFTMAX_ERROR 0x1p-19
@@ -61,7 +61,7 @@ bool workload_same_layer(const Spec *a, const Spec *b) {
            a->activations == b->activations && a->glu == b->glu && a->alpha == b->alpha && a->limit == b->limit &&
            a->beta == b->beta && a->bias == b->bias && a->weight_at == b->weight_at && a->tp == b->tp &&
            a->ep == b->ep && a->rank == b->rank && a->data == b->data && a->seed == b->seed &&
-           strcmp(a->checkpoint, b->checkpoint) == 0 && a->layer == b->layer && same_options(a, b);
+           strcmp(a->checkpoint, b->checkpoint) == 0 && a->layer == b->layer && a->dtype == b->dtype && a->smooth == b->smooth && a->gate_cap == b->gate_cap && a->up_cap == b->up_cap && same_options(a, b);
 }
 
 int workload_call_tokens(const Spec *spec, int call) {
@@ -101,9 +101,9 @@ static void fill_batch(const Workload *workload, int call, Batch *batch, double 
             generate_token(workload->generator, index, scratch + omp_get_thread_num() * hidden,
                            batch->x + token * hidden);
     }
-    avoid_scaled_ties(spec->activations, batch->x, real, spec->hidden);
+    avoid_scaled_ties(&workload->layer, batch->x, real);
     for (size_t i = real * hidden; i < batch->tokens * hidden; i++)
-        batch->x[i] = BF16_NAN;
+        batch->x[i] = spec->dtype == ELEMENT_BF16 ? BF16_NAN : FP16_NAN;
     if (spec->routing == ROUTING_EDGES)
         route_to_tile_edges(workload->generator, spec->call_count - call, batch);
 }

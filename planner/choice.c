@@ -4,6 +4,8 @@
 typedef enum { UNMET_WEIGHTS, UNMET_ARCH, UNMET_ACTIVATIONS, UNMET_GLU, UNMET_TP, UNMET_EP, UNMET_SIZE, ALL_MET } Unmet;
 
 static GluKind glu_kind(const Spec *spec) {
+    if (!spec->glu->is_basic)
+        return GLU_KIND_OTHER;
     if (spec->glu == GLU_GEGLU)
         return GLU_KIND_GELU;
     return spec->alpha != 1 || spec->beta != 0 ? GLU_KIND_SWIGLU_OAI : GLU_KIND_SILU;
@@ -37,7 +39,9 @@ static void explain_unmet(const Rule *rule, const Spec *spec, const char *arch, 
     case UNMET_WEIGHTS: text_printf(text, "not for %s weights", spec->weights->name); break;
     case UNMET_ARCH: text_printf(text, "not on %s", arch); break;
     case UNMET_ACTIVATIONS: text_printf(text, "not for %s activations", spec->activations->name); break;
-    case UNMET_GLU: text_printf(text, "not for %s", GLU_KIND_NAMES[glu_kind(spec)]); break;
+    case UNMET_GLU:
+        text_printf(text, "not for %s", spec->glu->is_basic ? GLU_KIND_NAMES[glu_kind(spec)] : spec->glu->name);
+        break;
     case UNMET_TP: text_printf(text, "not at tp=%d", spec->tp); break;
     case UNMET_EP: text_printf(text, "not at ep=%d", spec->ep); break;
     default:

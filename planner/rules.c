@@ -10,7 +10,7 @@
 #include <limits.h>
 #include <string.h>
 
-const char *const GLU_KIND_NAMES[] = {"silu", "gelu", "swiglu_oai", NULL};
+const char *const GLU_KIND_NAMES[] = {"silu", "gelu", "swiglu_oai", "other", NULL};
 static const char *const PADS_NAMES[] = {"unused", "loaded", "even", "lost", NULL};
 static const char *const SEVERITY_NAMES[] = {"fail", "warn", NULL};
 static const char NO_BREAK_SPACE[] = "\xC2\xA0";

@@ -9,7 +9,7 @@
 #define LAYOUT_PLAIN LAYOUT_COUNT
 
 /* GLUs as backends tell them apart. */
-typedef enum { GLU_KIND_SILU, GLU_KIND_GELU, GLU_KIND_SWIGLU_OAI } GluKind;
+typedef enum { GLU_KIND_SILU, GLU_KIND_GELU, GLU_KIND_SWIGLU_OAI, GLU_KIND_OTHER } GluKind;
 extern const char *const GLU_KIND_NAMES[];
 
 /* What the kernel is told about padding. */

@@ -27,6 +27,8 @@ typedef struct {
     /* For files that moecheck wrote, where no row may be lost unseen: a short row is an error, a full row that begins
      * with # is data, and an unfinished last row is left out and reported as `torn`. */
     bool whole_rows;
+    /* Optional: columns that are newer than some files, where a name like theirs is therefore no misspelling. */
+    const char *const *late_names;
 } CsvSchema;
 
 typedef struct {

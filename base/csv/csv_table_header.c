@@ -156,9 +156,11 @@ static bool is_annotation(const char *name) {
     return *name == '#' || names_find(usual, name) >= 0;
 }
 
-static bool check_spelling(const CsvTable *table, const CsvColumn *columns, const char *name, Error *error) {
+static bool check_spelling(const CsvTable *table, const CsvSchema *schema, const char *name, Error *error) {
+    const CsvColumn *columns = schema->columns;
     const char *meant = is_annotation(name) ? NULL : csv_columns_suggest(columns, name);
-    if (!meant || csv_table_has(table, csv_columns_find(columns, meant)))
+    if (!meant || csv_table_has(table, csv_columns_find(columns, meant)) ||
+        (schema->late_names && names_find(schema->late_names, meant) >= 0))
         return true;
     return FAIL(error, "unknown column '%.100s'; did you mean '%s'? To have it ignored, begin its name with #", name,
                 meant);
@@ -201,13 +203,14 @@ static bool place_columns(CsvTable *table, const CsvColumn *columns, const Candi
     return !table->arena.failed || FAIL_NO_MEMORY(error);
 }
 
-static bool match_columns(CsvTable *table, const CsvColumn *columns, const Candidate *header, Error *error) {
+static bool match_columns(CsvTable *table, const CsvSchema *schema, const Candidate *header, Error *error) {
+    const CsvColumn *columns = schema->columns;
     if (header->width > CSV_MAX_COLUMNS)
         return FAIL(error, "more than %d columns", CSV_MAX_COLUMNS);
     if (!place_columns(table, columns, header, error))
         return false;
     for (int column = table->known_columns; column < table->columns; column++)
-        if (!check_spelling(table, columns, table->names[column], error))
+        if (!check_spelling(table, schema, table->names[column], error))
             return false;
     if (!header->known)
         return fail_without_header(columns, error);
@@ -226,7 +229,7 @@ bool csv_header_read(CsvTable *table, CsvLines *lines, const CsvSchema *schema, 
     table->numbers = best.delimiter == ',' ? NUMBERS_POINT : NUMBERS_EITHER;
     *header = (CsvHeader){.delimiter = best.delimiter, .width = best.width};
     *lines = best.after;
-    bool ok = match_columns(table, schema->columns, &best, error);
+    bool ok = match_columns(table, schema, &best, error);
     arena_free(&best.arena);
     return ok || FAIL_WITHIN(error, "%s:%d", table->path, table->header_line);
 }

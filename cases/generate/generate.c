@@ -19,6 +19,11 @@ static float static_scale(const Generator *generator, double amax, uint32_t word
     return (float)(amax / 448 * (1 + uniform(word) / 8));
 }
 
+/* About how large the GLU's result is for a gate and an up value of these sizes. */
+static double glu_size(const Layer *layer, double gate, double up) {
+    return (layer->glu->curve == CURVE_RELU2 ? gate * gate : gate) * (layer->glu->gated ? up : 1);
+}
+
 static void set_static_scales(const Generator *generator, Layer *layer) {
     Draw random = draw(generator->seed, STREAM_LAYER, 0, 0, 0);
     double x_amax = generator->x_rms * (generator->family == DATA_OUTLIERS ? MASSIVE_FACTOR : GAUSSIAN_REACH);
@@ -26,7 +31,7 @@ static void set_static_scales(const Generator *generator, Layer *layer) {
     if (layer->x_scale == 0)
         layer->x_scale = static_scale(generator, x_amax, random.word[0]);
     if (layer->mid_scale == 0)
-        layer->mid_scale = static_scale(generator, reach * (reach + fabs(layer->beta)), random.word[1]);
+        layer->mid_scale = static_scale(generator, glu_size(layer, reach, reach + fabs(layer->beta)), random.word[1]);
 }
 
 void generator_init(Generator *generator, Layer *layer, DataFamily family, uint64_t seed) {
@@ -40,7 +45,7 @@ void generator_init(Generator *generator, Layer *layer, DataFamily family, uint6
         generator->first_exponent = nearest_exponent(generator->gate_rms / (row_gain * generator->x_rms));
         if (family != DATA_LATTICE)
             generator->x_rms = ldexp(generator->gate_rms / row_gain, -generator->first_exponent);
-        double mid_rms = generator->gate_rms * generator->gate_rms / 4;
+        double mid_rms = glu_size(layer, generator->gate_rms, generator->gate_rms) / 4;
         double terms = family == DATA_PROBE ? 1 : layer->global_intermediate;
         generator->second_exponent = nearest_exponent(2 / (mid_rms * weight_rms * sqrt(terms)));
         layer->source = (WeightSource){generate_weights, generate_values, generator};

@@ -27,10 +27,10 @@ void generate_values(const void *generator, WeightPart part, WeightWindow window
 /* Fills the tables. Returns the RMS of a row's values when its largest scale is 1. */
 double generate_tables(Generator *generator);
 
-/* x[hidden], in bf16. `values` is scratch of the same length. */
+/* x[hidden], in the layer's dtype. `values` is scratch of the same length. */
 void generate_token(const Generator *generator, int index, double *values, uint16_t *x);
-/* Under a dynamic scale a tie cannot be judged, so values that would land on one move a bf16 step towards zero. */
-void avoid_scaled_ties(const Format *format, uint16_t *x, int tokens, int hidden);
+/* Under a dynamic scale a tie cannot be judged, so values that would land on one move a step towards zero. */
+void avoid_scaled_ties(const Layer *layer, uint16_t *x, int tokens);
 
 /* How far above the rest the few massive channels of `outliers` are. */
 #define MASSIVE_FACTOR 24.0

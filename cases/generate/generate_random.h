@@ -15,7 +15,9 @@ typedef enum {
     STREAM_TOKEN,
     STREAM_TOKEN_BLOCK,
     STREAM_ROUTE,
-    STREAM_FUZZ
+    STREAM_FUZZ,
+    STREAM_SMOOTHING,
+    STREAM_ZEROS
 } Stream;
 
 typedef struct {

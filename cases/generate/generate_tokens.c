@@ -92,16 +92,16 @@ static void make_zero_blocks(const Generator *generator, int index, double *valu
 }
 
 /* As quiet as the format allows: right kernels floor the maxima of dynamic FP8 scales at up to 2^-9, and a static scale
- * would leave only zeros. Without beta, m goes with x². */
+ * would leave only zeros, as would fp16. A fast tanh errs by a share of its cap. Without beta, m goes with x². */
 static double quiet_factor(const Layer *layer) {
     bool has_range = layer->activations == ACTIVATIONS_BF16 || format_is_mx(layer->activations);
+    has_range = has_range && layer->dtype == ELEMENT_BF16 && !layer->gate_cap;
     double factor = has_range ? 0x1p-18 : 0x1p-2;
     return layer->beta == 0 ? factor : factor * factor;
 }
 
 static bool has_dynamic_scales(const Format *format) {
-    return format == ACTIVATIONS_FP8_TENSOR || format == ACTIVATIONS_FP8_TOKEN || format == ACTIVATIONS_FP8_BLOCK ||
-           format == ACTIVATIONS_AUTO;
+    return format->scaling == SCALING_DYNAMIC;
 }
 
 static void make_edge(const Generator *generator, int index, double *values) {
@@ -130,7 +130,7 @@ void generate_token(const Generator *generator, int index, double *values, uint1
     else if (generator->family == DATA_EDGES)
         make_edge(generator, index, values);
     for (int i = 0; i < generator->layer.hidden; i++)
-        x[i] = bf16_from_double(values[i]);
+        x[i] = half_from_double(generator->layer.dtype, values[i]);
 }
 
 static bool lands_on_tie(Grid grid, double fraction_of_amax) {
@@ -138,29 +138,32 @@ static bool lands_on_tie(Grid grid, double fraction_of_amax) {
     return round_to_grid(grid, code * (1 - 0x1p-19)) != round_to_grid(grid, code * (1 + 0x1p-19));
 }
 
-static void avoid_ties_in_block(uint16_t *x, size_t count) {
+static void avoid_ties_in_block(const Layer *layer, uint16_t *x, size_t count) {
     uint16_t largest = 0;
     for (size_t i = 0; i < count; i++)
         largest = MAX(largest, (uint16_t)(x[i] & 0x7FFF));
-    Grid fn = grid_of(ELEMENT_E4M3FN, TIES_EVEN), fnuz = grid_of(ELEMENT_E4M3FNUZ, TIES_EVEN);
+    Element code = layer->activations->code;
+    Grid usual = grid_of(code, TIES_EVEN), other = grid_of(code == ELEMENT_E4M3FN ? ELEMENT_E4M3FNUZ : code, TIES_EVEN);
     for (size_t i = 0; largest && i < count; i++) {
-        double fraction = (double)bf16_to_float(x[i]) / bf16_to_float(largest);
-        if (lands_on_tie(fn, fraction) || lands_on_tie(fnuz, fraction))
+        double fraction = (double)half_to_float(layer->dtype, x[i]) / half_to_float(layer->dtype, largest);
+        if (lands_on_tie(usual, fraction) || lands_on_tie(other, fraction))
             x[i]--;
     }
 }
 
-void avoid_scaled_ties(const Format *format, uint16_t *x, int tokens, int hidden) {
-    if (format == ACTIVATIONS_FP8_TENSOR) {
-        avoid_ties_in_block(x, (size_t)tokens * hidden);
+void avoid_scaled_ties(const Layer *layer, uint16_t *x, int tokens) {
+    const Format *format = layer->activations;
+    int hidden = layer->hidden, block = format == ACTIVATIONS_AUTO ? FP8_BLOCK : format->block;
+    if (format_ties_tokens(format)) {
+        avoid_ties_in_block(layer, x, (size_t)tokens * hidden);
     } else if (has_dynamic_scales(format)) {
 #pragma omp parallel for
         for (int token = 0; token < tokens; token++) {
             uint16_t *row = x + (size_t)token * hidden;
-            if (format != ACTIVATIONS_FP8_BLOCK)
-                avoid_ties_in_block(row, (size_t)hidden);
-            for (int start = 0; format != ACTIVATIONS_FP8_TOKEN && start < hidden; start += FP8_BLOCK)
-                avoid_ties_in_block(row + start, (size_t)MIN(FP8_BLOCK, hidden - start));
+            if (!format->block)
+                avoid_ties_in_block(layer, row, (size_t)hidden);
+            for (int start = 0; block && start < hidden; start += block)
+                avoid_ties_in_block(layer, row + start, (size_t)MIN(block, hidden - start));
         }
     }
 }

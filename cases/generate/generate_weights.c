@@ -169,9 +169,7 @@ void generate_weights(const void *context, WeightWindow window, uint8_t *codes, 
     }
 }
 
-void generate_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
-    (void)part;
-    const Generator *generator = context;
+static void generate_bias(const Generator *generator, WeightWindow window, float *bias) {
     double rms = window.matrix == MATRIX_DOWN ? 0.5 : generator->gate_rms / 6;
     Draw random = {{0}};
     for (int row = window.row; row < window.row + window.rows; row++) {
@@ -182,4 +180,19 @@ void generate_values(const void *context, WeightPart part, WeightWindow window, 
             value = copysign(round_to_step(fabs(value), binade(rms) / 8), value);
         *bias++ = (float)round_bf16(value);
     }
+}
+
+/* From 1/2 to 3/2. In `lattice`, 1/2 or 1. */
+static void generate_smoothing(const Generator *generator, WeightWindow window, float *factors) {
+    Draw random = {{0}};
+    for (int column = window.column; column < window.column + window.columns; column++) {
+        if (column == window.column || column % 4 == 0)
+            random = row_draw(generator, STREAM_SMOOTHING, window, column / 4, 0);
+        double factor = 0.5 + uniform(random.word[column % 4]);
+        *factors++ = (float)(generator->family == DATA_LATTICE ? binade(factor) : factor);
+    }
+}
+
+void generate_values(const void *generator, WeightPart part, WeightWindow window, float *values) {
+    (part == PART_BIAS ? generate_bias : generate_smoothing)(generator, window, values);
 }

@@ -41,6 +41,19 @@ Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, in
                   .expect = ""};
 }
 
+void spec_set_glu(Spec *spec, const Glu *glu) {
+    spec->glu = glu;
+    spec->alpha = 1;
+    spec->limit = glu->limit ? glu->limit : INFINITY;
+    spec->beta = 0;
+    spec->gate_cap = glu->gate_cap;
+    spec->up_cap = glu->up_cap;
+}
+
+Element spec_usual_dtype(const Spec *spec) {
+    return format_is_scaled(spec->activations) ? ELEMENT_BF16 : spec->activations->code;
+}
+
 const char *spec_default_name(const Spec *spec, Arena *arena) {
     Text name = {0};
     if (*spec->model)
@@ -81,7 +94,11 @@ bool spec_layer_shape(const Spec *spec, Layer *layer) {
                      .alpha = spec->alpha,
                      .limit = spec->limit,
                      .beta = spec->beta,
-                     .bias = spec->bias,
+                     .gate_cap = spec->gate_cap,
+.up_cap = spec->up_cap,
+.bias = spec->bias,
+.smooth = spec->smooth,
+.dtype = spec->dtype,
                      .weight_at = spec->weight_at};
     return layer_select_rank(layer);
 }
@@ -107,12 +124,23 @@ static bool check_volumes(const Spec *spec, Error *error) {
     return true;
 }
 
+static bool check_cap(const Spec *spec, const char *key, double cap, bool has_cap, Error *error) {
+    if (!has_cap)
+        return !cap || FAIL(error, "%s is %g, but glu=%s has no cap", key, cap, spec->glu->name);
+    return (cap > 0 && isfinite(cap)) || FAIL(error, "%s is %g, but must be finite and above 0", key, cap);
+}
+
 static bool check_glu(const Spec *spec, Error *error) {
     if (!(spec->alpha > 0) || isinf(spec->alpha))
         return FAIL(error, "alpha is %g, but must be finite and above 0", spec->alpha);
     if (!(spec->limit > 0))
         return FAIL(error, "limit is %g, but must be above 0; inf means no clamp", spec->limit);
-    return isfinite(spec->beta) || FAIL(error, "beta is %g, but must be finite", spec->beta);
+    if (!isfinite(spec->beta))
+        return FAIL(error, "beta is %g, but must be finite", spec->beta);
+    if (spec->beta && !spec->glu->gated)
+        return FAIL(error, "beta is %g, but glu=%s has no up value to add it to", spec->beta, spec->glu->name);
+    return check_cap(spec, "gate_cap", spec->gate_cap, spec->glu->gate_cap, error) &&
+           check_cap(spec, "up_cap", spec->up_cap, spec->glu->up_cap, error);
 }
 
 static bool check_ranks(const Spec *spec, Error *error) {
@@ -121,6 +149,8 @@ static bool check_ranks(const Spec *spec, Error *error) {
     if (spec->rank >= ranks)
         return FAIL(error, "rank is %d, but tp=%d and ep=%d give ranks 0 to %d", spec->rank, spec->tp, spec->ep,
                     ranks - 1);
+    if (spec->reduce != REDUCE_NONE && spec->dtype != ELEMENT_BF16)
+        return FAIL(error, "dtype is %s, but moecheck has only the all-reduce of bf16 parts", HALF_NAMES[spec->dtype]);
     if (spec->reduce != REDUCE_NONE)
         return ranks > 1 || FAIL(error, "reduce=%s needs tp to be 2 or more", REDUCE_NAMES[spec->reduce]);
     return spec_layer_shape(spec, &layer) ||

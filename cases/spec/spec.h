@@ -1,8 +1,8 @@
 /* A case, with one value for each key. docs/cases.md defines the keys. Its strings belong to an arena. */
 #pragma once
 
-#include "base/message/message.h"
 #include "base/text.h"
+#include "cases/tensor_types.h"
 #include "ref/layer/layer.h"
 
 typedef enum { DATA_NORMAL, DATA_LATTICE, DATA_PROBE, DATA_EDGES, DATA_OUTLIERS, DATA_ALL } DataFamily;
@@ -44,7 +44,9 @@ typedef struct {
     const Format *activations;
     const Glu *glu;
     double alpha, limit, beta;
-    bool bias;
+    double gate_cap, up_cap; /* 0 unless the GLU has them */
+    bool bias, smooth;
+    Element dtype;
     WeightAt weight_at;
     int shared;
     int tp, ep, rank; /* rank may be RANK_DISTINCT */
@@ -74,6 +76,10 @@ typedef struct {
 
 /* A case with these sizes, an empty name and every other key at its default. It is not yet validated. */
 Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, int tokens);
+/* Sets the GLU, with its own defaults for its other keys. */
+void spec_set_glu(Spec *spec, const Glu *glu);
+/* The `dtype` of a case that gives none. */
+Element spec_usual_dtype(const Spec *spec);
 /* The name that a case gets when it is given none. NULL if memory ran out. */
 const char *spec_default_name(const Spec *spec, Arena *arena);
 

@@ -3,6 +3,8 @@
 #include "base/numeric.h"
 #include "cases/checkpoint/checkpoint.h"
 
+#include <math.h>
+
 static bool load_checkpoint(const Spec *spec, SpecFiller *filler, Arena *arena, Error *error) {
     Checkpoint *checkpoint = checkpoint_open(spec->checkpoint, spec->layer, error);
     if (!checkpoint)
@@ -98,9 +100,29 @@ static bool fill_layer(Spec *spec, const bool *given, SpecFiller *filler, Arena 
            (!given[KEY_CHECKPOINT] || check_against_checkpoint(spec, &filler->model, error));
 }
 
+/* fp16 in one key makes it the default of the others. */
+static void fill_types(Spec *spec, const bool *given) {
+    bool is_fp16 = spec->dtype == ELEMENT_FP16 || (!given[KEY_DTYPE] && spec->weights->code == ELEMENT_FP16);
+    if (is_fp16 && !given[KEY_ACTIVATIONS] && spec->activations == ACTIVATIONS_BF16)
+        spec->activations = ACTIVATIONS_FP16;
+    if (!given[KEY_DTYPE] && spec->dtype == ELEMENT_BF16)
+        spec->dtype = spec_usual_dtype(spec);
+}
+
+static void fill_glu(Spec *spec, const bool *given) {
+    if (!given[KEY_LIMIT] && isinf(spec->limit) && spec->glu->limit)
+        spec->limit = spec->glu->limit;
+    if (!given[KEY_GATE_CAP] && !spec->gate_cap)
+        spec->gate_cap = spec->glu->gate_cap;
+    if (!given[KEY_UP_CAP] && !spec->up_cap)
+        spec->up_cap = spec->glu->up_cap;
+}
+
 bool spec_fill(Spec *spec, const bool *given, SpecFiller *filler, Arena *arena, Error *error) {
     if (!fill_layer(spec, given, filler, arena, error))
         return false;
+    fill_types(spec, given);
+    fill_glu(spec, given);
     if (!given[KEY_CALLS])
         spec->calls[0] = spec->tokens + EARLIER_CALL_EXCESS;
     if (!given[KEY_NAME])

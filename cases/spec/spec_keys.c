@@ -23,10 +23,14 @@ const CsvColumn SPEC_KEY_NAMES[KEY_COUNT + 1] = {
     [KEY_TOKENS] = {.name = "tokens", .aliases = "token num_tokens n_tokens batch batch_size m"},
     [KEY_WEIGHTS] = {.name = "weights", .aliases = "weight weight_format weights_format weight_dtype w_dtype"},
     [KEY_ACTIVATIONS] = {.name = "activations", .aliases = "activation_format activation_dtype act_dtype a_dtype"},
+    [KEY_DTYPE] = {.name = "dtype"},
+    [KEY_SMOOTH] = {.name = "smooth"},
     [KEY_GLU] = {.name = "glu"},
     [KEY_ALPHA] = {.name = "alpha", .aliases = "swiglu_alpha"},
     [KEY_LIMIT] = {.name = "limit", .aliases = "swiglu_limit"},
     [KEY_BETA] = {.name = "beta", .aliases = "swiglu_beta"},
+    [KEY_GATE_CAP] = {.name = "gate_cap"},
+    [KEY_UP_CAP] = {.name = "up_cap"},
     [KEY_BIAS] = {.name = "bias", .aliases = "has_bias"},
     [KEY_WEIGHT_AT] = {.name = "weight_at"},
     [KEY_SHARED] = {.name = "shared", .aliases = "num_fused_shared_experts"},
@@ -84,10 +88,14 @@ static const Field FIELDS[KEY_COUNT] = {
     [KEY_TOKENS] = {WHOLE(tokens, 1, SPEC_MAX_TOKENS)},
     [KEY_WEIGHTS] = {ROW(weights, WEIGHT_FORMATS)},
     [KEY_ACTIVATIONS] = {ROW(activations, ACTIVATION_FORMATS)},
+    [KEY_DTYPE] = {CHOICE(dtype, HALF_NAMES)},
+    [KEY_SMOOTH] = {FIELD(FIELD_FLAG, smooth)},
     [KEY_GLU] = {ROW(glu, GLUS)},
     [KEY_ALPHA] = {FIELD(FIELD_REAL, alpha)},
     [KEY_LIMIT] = {FIELD(FIELD_REAL, limit)},
     [KEY_BETA] = {FIELD(FIELD_REAL, beta)},
+    [KEY_GATE_CAP] = {FIELD(FIELD_REAL, gate_cap)},
+    [KEY_UP_CAP] = {FIELD(FIELD_REAL, up_cap)},
     [KEY_BIAS] = {FIELD(FIELD_FLAG, bias)},
     [KEY_WEIGHT_AT] = {CHOICE(weight_at, WEIGHT_AT_NAMES)},
     [KEY_SHARED] = {WHOLE(shared, 0, SPEC_MAX_TOP_K - 1)},
@@ -120,6 +128,14 @@ static const char *usual_name(SpecKey key, const char *value) {
         {KEY_ACTIVATIONS, "bfloat16", "bf16"},
         {KEY_ACTIVATIONS, "fp8_block128", "fp8_block"},
         {KEY_ACTIVATIONS, "fp8_per_token", "fp8_token"},
+        {KEY_WEIGHTS, "float16", "fp16"},
+        {KEY_ACTIVATIONS, "float16", "fp16"},
+        {KEY_DTYPE, "bfloat16", "bf16"},
+        {KEY_DTYPE, "float16", "fp16"},
+        {KEY_DTYPE, "f16", "fp16"},
+        {KEY_DTYPE, "half", "fp16"},
+        {KEY_DTYPE, "torch.float16", "fp16"},
+        {KEY_DTYPE, "torch.bfloat16", "bf16"},
         {KEY_GLU, "silu", "swiglu"},
         {KEY_GLU, "gelu", "geglu"},
         {KEY_LIMIT, "none", "inf"},
@@ -178,7 +194,16 @@ bool spec_key_set(Spec *spec, SpecKey key, const char *value, NumberStyle number
 static bool is_unset(const Spec *spec, SpecKey key) {
     if (FIELDS[key].type == FIELD_TEXT)
         return !**(const char *const *)((const char *)spec + FIELDS[key].offset);
-    return (key == KEY_RANK && spec->rank == RANK_DISTINCT) || (key == KEY_LAYER && !*spec->checkpoint);
+    switch (key) {
+    case KEY_RANK: return spec->rank == RANK_DISTINCT;
+    case KEY_LAYER: return !*spec->checkpoint;
+    /* Stored rows pair by their text, so keys that the first release lacked are written only where they matter. */
+    case KEY_DTYPE: return spec->dtype == ELEMENT_BF16 && spec_usual_dtype(spec) == ELEMENT_BF16;
+    case KEY_SMOOTH: return !spec->smooth;
+    case KEY_GATE_CAP: return !spec->gate_cap;
+    case KEY_UP_CAP: return !spec->up_cap;
+    default: return false;
+    }
 }
 
 bool spec_keys_in_range(const Spec *spec, Error *error) {

@@ -96,7 +96,7 @@ static bool call_subject(void *context, const Layer *layer, const Batch *batch, 
         request_run(&run, layer, batch, message_get(&ready.message, "wants") ? logits : NULL);
         subject_exchange(probed->subject, &run, "result", shape[0] * shape[1] * sizeof *y, &result);
         if (result.kind == REPLY_OK)
-            output = message_expect(&result.message, "y", DTYPE_BF16, 2, shape, &result.why);
+            output = message_expect(&result.message, "y", element_dtype(layer->dtype), 2, shape, &result.why);
     }
     if (output)
         memcpy(y, output->data, tensor_bytes(output));

@@ -56,13 +56,13 @@ static void add_routing(Message *out, const Layer *layer, const Batch *batch, si
 
 static bool add_reference(Message *out, const Layer *layer, const Batch *batch, const Recipe *recipe, Error *error) {
     Envelope envelope;
-    if (!envelope_allocate(&envelope, batch->tokens, layer->hidden, &out->arena, error) ||
+    if (!envelope_allocate(&envelope, batch->tokens, layer, &out->arena, error) ||
         !reference_evaluate(layer, batch, recipe, &envelope, error))
         return false;
     size_t tokens = (size_t)batch->tokens, hidden = (size_t)layer->hidden;
-    if (!recipe->exact) /* so that y lies between its bounds, which are bf16 */
+    if (!recipe->exact) /* so that y lies between its bounds, which are rounded */
         envelope_round(&envelope, recipe);
-    message_add(out, (Tensor){"x", DTYPE_BF16, 2, {tokens, hidden}, batch->x, NULL});
+    message_add(out, (Tensor){"x", element_dtype(layer->dtype), 2, {tokens, hidden}, batch->x, NULL});
     message_add(out, (Tensor){"y", DTYPE_F64, 2, {tokens, hidden}, envelope.y, NULL});
     message_add(out, bound_tensor("y_lo", envelope.lo, &envelope, recipe));
     message_add(out, bound_tensor("y_hi", envelope.hi, &envelope, recipe));

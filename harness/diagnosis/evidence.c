@@ -128,8 +128,12 @@ const uint16_t *evidence_expected(const Evidence *evidence, int sample) {
     return evidence->expected + (size_t)sample * evidence->right.hidden;
 }
 
+float evidence_value(const Evidence *evidence, uint16_t code) {
+    return half_to_float(evidence->right.dtype, code);
+}
+
 static bool is_inside(const Envelope *envelope, size_t index, uint16_t code) {
-    float value = bf16_to_float(code);
+    float value = half_to_float(envelope->dtype, code);
     if (!isfinite(envelope->y[index]))
         return !isfinite(value);
     return value >= envelope->lo[index] && value <= envelope->hi[index];
@@ -141,10 +145,10 @@ bool evidence_is_outside(const Evidence *evidence, int sample, int column) {
 }
 
 /* Values that are not finite equal each other, and are infinitely far from the rest. */
-static double squared_distance(const uint16_t *a, const uint16_t *b, int count) {
+static double squared_distance(const Envelope *like, const uint16_t *a, const uint16_t *b) {
     double sum = 0;
-    for (int i = 0; i < count; i++) {
-        double x = bf16_to_float(a[i]), y = bf16_to_float(b[i]);
+    for (int i = 0; i < like->hidden; i++) {
+        double x = half_to_float(like->dtype, a[i]), y = half_to_float(like->dtype, b[i]);
         sum += isfinite(x) && isfinite(y) ? (x - y) * (x - y) : isfinite(x) || isfinite(y) ? INFINITY : 0;
     }
     return sum;
@@ -157,10 +161,10 @@ static Agreement agreement_of(const Evidence *evidence, const Envelope *envelope
         const uint16_t *got = evidence_got(evidence, sample);
         for (int i = 0; i < hidden && agreement.inside; i++)
             agreement.inside = is_inside(envelope, (size_t)sample * hidden + i, got[i]);
-        double left = sample < wrong ? squared_distance(got, output + (size_t)sample * hidden, hidden) : 0;
+        double left = sample < wrong ? squared_distance(envelope, got, output + (size_t)sample * hidden) : 0;
         if (left > 0)
             agreement.remaining +=
-                isinf(left) ? left : left / squared_distance(got, evidence_expected(evidence, sample), hidden) / wrong;
+                isinf(left) ? left : left / squared_distance(envelope, got, evidence_expected(evidence, sample)) / wrong;
     }
     return agreement;
 }
@@ -239,7 +243,7 @@ bool glimpse_score(const Glimpse *glimpse, const Evidence *evidence, const Fault
         const uint16_t *expected = evidence_expected(evidence, glimpse->samples[row]);
         double before = 0, after = 0;
         for (size_t i = 0, at = (size_t)row * envelope.hidden; i < (size_t)envelope.hidden; i++, at++) {
-            double wrong_by = (double)bf16_to_float(got[i]) - bf16_to_float(expected[i]);
+            double wrong_by = (double)evidence_value(evidence, got[i]) - evidence_value(evidence, expected[i]);
             double left = wrong_by - (envelope.y[at] - glimpse->right[at]);
             before += wrong_by * wrong_by;
             after += left * left;

@@ -23,7 +23,7 @@ typedef struct {
     /* The sample: `sampled_wrong` wrong tokens, the worst first, then right ones. */
     int tokens[SAMPLE_CAPACITY], sampled, sampled_wrong;
     Envelope right;           /* of the sample */
-    const uint16_t *expected; /* bf16 [sampled][hidden] */
+    const uint16_t *expected; /* [sampled][hidden] */
 } Evidence;
 
 /* The evidence lives in the inquiry's arena. */
@@ -34,6 +34,7 @@ bool evidence_is_wrong(const Evidence *evidence, int token);
 /* The kernel's output, and the right one, for a token of the sample. */
 const uint16_t *evidence_got(const Evidence *evidence, int sample);
 const uint16_t *evidence_expected(const Evidence *evidence, int sample);
+float evidence_value(const Evidence *evidence, uint16_t code);
 bool evidence_is_outside(const Evidence *evidence, int sample, int column);
 
 typedef struct {
@@ -47,7 +48,7 @@ typedef struct {
 } Agreement;
 
 /* Replays on the first `count` tokens of the sample, and fills one Agreement for each recipe. If `output` is set, it
- * gets the first token's output under the first recipe, bf16 [hidden]. */
+ * gets the first token's output under the first recipe, [hidden]. */
 bool evidence_replay(const Evidence *evidence, const Hypothesis *hypothesis, int count, const Recipe *recipes,
                      int recipe_count, Agreement *agreements, uint16_t *output, Error *error);
 

@@ -35,8 +35,8 @@ static bool project(const Evidence *evidence, const Fault *fault, Projection *pr
                               &evidence->record->recipe, 1, &agreement, replayed, error);
     *projection = (Projection){0};
     for (int i = 0; ok && i < evidence->right.hidden; i++) {
-        double expected = bf16_to_float(evidence_expected(evidence, 0)[i]);
-        double d = bf16_to_float(evidence_got(evidence, 0)[i]) - expected, c = bf16_to_float(replayed[i]) - expected;
+        double expected = evidence_value(evidence, evidence_expected(evidence, 0)[i]);
+        double d = evidence_value(evidence, evidence_got(evidence, 0)[i]) - expected, c = evidence_value(evidence, replayed[i]) - expected;
         *projection = (Projection){projection->error + d * d, projection->change + c * c, projection->along + d * c};
     }
     arena_free(&arena);

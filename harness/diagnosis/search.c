@@ -126,8 +126,8 @@ static bool confirm_leads(Search *search, Error *error) {
 static double worst_error(const Evidence *evidence) {
     double signal = 0, error = 0;
     for (int i = 0; i < evidence->right.hidden; i++) {
-        double expected = bf16_to_float(evidence_expected(evidence, 0)[i]);
-        double difference = bf16_to_float(evidence_got(evidence, 0)[i]) - expected;
+        double expected = evidence_value(evidence, evidence_expected(evidence, 0)[i]);
+        double difference = evidence_value(evidence, evidence_got(evidence, 0)[i]) - expected;
         signal += expected * expected;
         error += difference * difference;
     }

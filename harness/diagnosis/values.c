@@ -12,7 +12,7 @@ Shape shape_of(const Evidence *evidence) {
         const uint16_t *got = evidence_got(evidence, sample), *expected = evidence_expected(evidence, sample);
         double got_got = 0, got_right = 0, right_right = 0;
         for (int i = 0; i < hidden; i++) {
-            double y = bf16_to_float(got[i]), right = bf16_to_float(expected[i]);
+            double y = evidence_value(evidence, got[i]), right = evidence_value(evidence, expected[i]);
             if (isfinite(y)) {
                 got_got += y * y;
                 got_right += y * right;
@@ -38,7 +38,7 @@ Shape shape_of(const Evidence *evidence) {
 bool is_featureless(const Evidence *evidence) {
     for (int sample = 0; sample < evidence->sampled; sample++)
         for (int i = 0; i < evidence->right.hidden; i++) {
-            float y = bf16_to_float(evidence_got(evidence, sample)[i]);
+            float y = evidence_value(evidence, evidence_got(evidence, sample)[i]);
             if (isfinite(y) && y != 0)
                 return false;
         }
@@ -109,8 +109,8 @@ static bool errors_ignore_input(const Evidence *evidence) {
         return false;
     for (int column = 0; column < evidence->right.hidden; column++) {
         for (int sample = 0; sample < count; sample++)
-            errors[sample] = (double)bf16_to_float(evidence_got(evidence, sample)[column]) -
-                             bf16_to_float(evidence_expected(evidence, sample)[column]);
+            errors[sample] = (double)evidence_value(evidence, evidence_got(evidence, sample)[column]) -
+                             evidence_value(evidence, evidence_expected(evidence, sample)[column]);
         total += remove_along(errors, basis, 0, count);
         left += remove_along(errors, basis, rank, count);
     }

@@ -78,7 +78,8 @@ static bool check(const BestFit *so_far, const Recipe *recipe, Fingerprint *foun
 /* The nearest recipe need not contain the output. A bf16 sum in another order is nearer to the exact sum than to ours,
  * and a matrix unit with few bits hides the roundings to bf16. */
 static bool confirm(const BestFit *so_far, Fingerprint *found, Error *error) {
-    static const char *const concessions[] = {"", "combine=bf16", "gemm2=any,weighted=any,combine=any",
+    bool is_fp16 = so_far->calls->layer.dtype == ELEMENT_FP16;
+    const char *const concessions[] = {"", is_fp16 ? "combine=fp16" : "combine=bf16", "gemm2=any,weighted=any,combine=any",
                                               "gemm1=any,gate=any,glu=any"};
     Recipe recipe = so_far->recipe;
     for (size_t i = 0; i < COUNT_OF(concessions); i++) {

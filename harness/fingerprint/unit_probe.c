@@ -71,8 +71,8 @@ static void fill_batch(const Layer *layer, Batch *batch, float *logits) {
         uint16_t *x = batch->x + token * layer->hidden;
         for (int role = ROLE_NEAREST; role < ROLES; role++)
             if (role_is_usable(layer, role))
-                x[DISTANCES[role]] = bf16_from_double(SMALL_INPUT);
-        x[0] = x[layer->hidden - 1] = bf16_from_double(ldexp(SMALL_INPUT, (int)(token % STEPS)));
+                x[DISTANCES[role]] = half_from_double(layer->dtype, SMALL_INPUT);
+        x[0] = x[layer->hidden - 1] = half_from_double(layer->dtype, ldexp(SMALL_INPUT, (int)(token % STEPS)));
         for (int slot = 0; slot < layer->top_k; slot++) {
             int expert = (layer->expert_offset + slot) % layer->global_experts;
             batch->ids[token * layer->top_k + slot] = expert;
@@ -85,7 +85,7 @@ static void fill_batch(const Layer *layer, Batch *batch, float *logits) {
 /* How many steps in a row the small term survives in a role, or -1 if the controls do not differ. */
 static int steps_survived(const Layer *layer, const uint16_t *y, int role) {
     for (int step = 0; step < STEPS; step++, y += layer->hidden) {
-        double kept = bf16_to_float(y[ROLE_KEPT]), lost = bf16_to_float(y[ROLE_LOST]), got = bf16_to_float(y[role]);
+        double kept = half_to_float(layer->dtype, y[ROLE_KEPT]), lost = half_to_float(layer->dtype, y[ROLE_LOST]), got = half_to_float(layer->dtype, y[role]);
         if (!(kept > lost))
             return -1;
         if (!(fabs(got - kept) < (kept - lost) / 2))

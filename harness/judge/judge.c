@@ -14,12 +14,12 @@ ALWAYS_INLINE bool is_inside(float value, float lo, float hi) {
 ALWAYS_INLINE void score_elements_body(Envelope row, bool truncates, const uint16_t *y, TokenScore *score) {
     double outside = 0, non_finite = 0, signal = 0, error = 0, along = 0, largest = 0, widths = 0;
     double rounded_signal = 0, rounded_error = 0, rounded_along = 0, scatter = 0;
-    uint64_t kept_bits = truncates ? double_bits(truncate_bf16(double_from_bits(UINT64_MAX))) : UINT64_MAX;
+    Half half = half_of(row.dtype);
 #pragma omp simd reduction(+ : outside, non_finite, signal, error, along, widths) reduction(max : largest)             \
     reduction(+ : rounded_signal, rounded_error, rounded_along, scatter)
     for (int i = 0; i < row.hidden; i++) {
-        double got = bf16_to_float(y[i]), nominal = row.y[i];
-        double rounded = round_bf16(double_from_bits(double_bits(nominal) & kept_bits));
+        double got = half_to_float(row.dtype, y[i]), nominal = row.y[i];
+        double rounded = truncates ? truncate_half(half, nominal) : round_half(half, nominal);
         bool finite = fabs(got) < INFINITY;
         double difference = finite ? got - nominal : 0, rounded_difference = finite ? got - rounded : 0;
         outside += finite & is_inside((float)got, row.lo[i], row.hi[i]) ? 0 : 1;
@@ -121,7 +121,7 @@ static void locate_errors(const Scored *scored, Judgement *judgement) {
             continue;
         Envelope row = token_envelope(scored, token);
         for (int column = 0; column < hidden; column++) {
-            float got = bf16_to_float(scored->y[(size_t)token * hidden + column]);
+            float got = half_to_float(row.dtype, scored->y[(size_t)token * hidden + column]);
             if (is_inside(got, row.lo[column], row.hi[column]))
                 continue;
             counts[(int64_t)token * map->rows / tokens][(int64_t)column * map->columns / hidden]++;

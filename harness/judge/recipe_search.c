@@ -16,7 +16,7 @@ bool recipes_fit(const Layer *layer, Selection selection, const uint16_t *y, con
                  Fit *fits, Error *error) {
     Arena arena = {0};
     Envelope envelope;
-    bool ok = envelope_allocate(&envelope, selection.count * recipe_count, layer->hidden, &arena, error) &&
+    bool ok = envelope_allocate(&envelope, selection.count * recipe_count, layer, &arena, error) &&
               reference_evaluate_many(layer, selection, recipes, recipe_count, &envelope, error);
     for (int row = 0; ok && row < envelope.tokens; row++) {
         int recipe = row / selection.count, token = selection_token(selection, row % selection.count);

@@ -51,7 +51,7 @@ static CacheEntry *new_entry(const Call *call, const Recipe *recipe, Error *erro
     entry->activations = call->layer->activations;
     entry->pool = call->pool;
     memset(entry->row_of_index, -1, sizeof entry->row_of_index);
-    if (!envelope_allocate(&entry->envelope, POOL_CAPACITY, call->layer->hidden, &entry->arena, error))
+    if (!envelope_allocate(&entry->envelope, POOL_CAPACITY, call->layer, &entry->arena, error))
         drop_from(&entry);
     return entry;
 }
@@ -106,6 +106,6 @@ bool reference_for_call(const Call *call, const Recipe *recipe, EnvelopeView *vi
         return view_pool(call, recipe, view, error);
     for (int token = 0; token < tokens; token++)
         view->rows[token] = batch_is_padding(call->batch, call->layer, token) ? -1 : token;
-    return envelope_allocate(&view->envelope, tokens, call->layer->hidden, arena, error) &&
+    return envelope_allocate(&view->envelope, tokens, call->layer, arena, error) &&
            reference_evaluate(call->layer, call->batch, recipe, &view->envelope, error);
 }

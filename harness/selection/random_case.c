@@ -79,6 +79,16 @@ static void draw_rank(Dice *dice, Spec *spec) {
         spec->rank--;
 }
 
+/* Few subjects take these, so most cases have none. They are drawn last, which leaves a seed its other keys. */
+static void draw_features(Dice *dice, Spec *spec) {
+    spec->dtype = one_in(dice, 8) ? ELEMENT_FP16 : spec_usual_dtype(spec);
+    spec->smooth = one_in(dice, 12);
+    if (one_in(dice, 6))
+        spec_set_glu(spec, &GLUS[roll(dice, glu_count())]);
+    if (one_in(dice, 16))
+        spec->weight_at = WEIGHT_AT_GEMM1;
+}
+
 bool random_case_draw(SpecList *list, uint64_t seed, const Format *weights, const Format *activations, Error *error) {
     Dice dice = {.seed = seed};
     Spec spec = spec_with_defaults(0, 0, 0, 0, 0);
@@ -92,6 +102,7 @@ bool random_case_draw(SpecList *list, uint64_t seed, const Format *weights, cons
     draw_routes(&dice, &spec);
     draw_calls(&dice, &spec);
     draw_rank(&dice, &spec);
+    draw_features(&dice, &spec);
     spec.name = arena_printf(&list->arena, "fuzz-%" PRIu64, seed);
     return (spec.name || FAIL_NO_MEMORY(error)) && spec_validate(&spec, error) && spec_list_add(list, &spec, error);
 }

@@ -39,11 +39,11 @@ static const CallRecord *find_record(const Spec *spec, const Trial *trial, int c
 
 static bool add_outputs(Message *message, const CallRecord *record, Arena *arena, Error *error) {
     Envelope envelope;
-    if (!envelope_allocate(&envelope, record->batch.tokens, record->layer.hidden, arena, error) ||
+    if (!envelope_allocate(&envelope, record->batch.tokens, &record->layer, arena, error) ||
         !reference_evaluate(&record->layer, &record->batch, &record->recipe, &envelope, error))
         return false;
     size_t tokens = (size_t)envelope.tokens, hidden = (size_t)envelope.hidden;
-    message_add(message, (Tensor){"y_got", DTYPE_BF16, 2, {tokens, hidden}, .data = record->y});
+    message_add(message, (Tensor){"y_got", element_dtype(envelope.dtype), 2, {tokens, hidden}, .data = record->y});
     message_add(message, (Tensor){"y", DTYPE_F64, 2, {tokens, hidden}, .data = envelope.y});
     message_add(message, (Tensor){"y_lo", DTYPE_F32, 2, {tokens, hidden}, .data = envelope.lo});
     message_add(message, (Tensor){"y_hi", DTYPE_F32, 2, {tokens, hidden}, .data = envelope.hi});

@@ -36,7 +36,7 @@ def numbers(tensor: dict[str, Any]) -> list[float]:
     data = tensor["bytes"]
     if tensor["dtype"] == "BF16":
         data = b"".join(b"\0\0" + data[i : i + 2] for i in range(0, len(data), 2))
-    return [value for (value,) in struct.iter_unpack("<d" if tensor["dtype"] == "F64" else "<f", data)]
+    return [value for (value,) in struct.iter_unpack({"F64": "<d", "F16": "<e"}.get(tensor["dtype"], "<f"), data)]
 
 
 def report(path: Path) -> None:

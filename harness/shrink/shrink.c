@@ -120,10 +120,10 @@ static void drop_features(Shrinker *shrinker) {
     simpler.weight_at = plain.weight_at;
     adopt(shrinker, simpler);
     simpler = *spec;
-    simpler.glu = plain.glu;
-    simpler.alpha = plain.alpha;
-    simpler.limit = plain.limit;
-    simpler.beta = plain.beta;
+    simpler.smooth = plain.smooth;
+    adopt(shrinker, simpler);
+    simpler = *spec;
+    spec_set_glu(&simpler, plain.glu);
     adopt(shrinker, simpler);
 }
 

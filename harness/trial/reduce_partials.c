@@ -54,7 +54,7 @@ static bool run_call_on_reference(const Workload *workload, int call, Partials *
     Batch batch;
     Envelope envelope;
     if (!workload_batch(workload, call, &batch, NULL, arena, error) ||
-        !envelope_allocate(&envelope, batch.tokens, layer->hidden, arena, error) ||
+        !envelope_allocate(&envelope, batch.tokens, layer, arena, error) ||
         !reference_evaluate(layer, &batch, &recipe, &envelope, error))
         return false;
     uint16_t *y = ARENA_NEW(arena, uint16_t, (size_t)batch.tokens * layer->hidden);

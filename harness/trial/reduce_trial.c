@@ -81,7 +81,7 @@ static bool judge_result(Session *session, const Sending *sending, CallRecord re
     int tokens = sending->batch.tokens;
     EnvelopeView view = {.rows = ARENA_NEW(arena, int, tokens)};
     uint16_t *exact = ARENA_NEW(arena, uint16_t, sending->reduce.count);
-    if (!view.rows || !exact || !envelope_allocate(&view.envelope, tokens, session->layer.hidden, arena, error))
+    if (!view.rows || !exact || !envelope_allocate(&view.envelope, tokens, &session->layer, arena, error))
         return FAIL_NO_MEMORY(error);
     for (int token = 0; token < tokens; token++)
         view.rows[token] = token;

@@ -1,5 +1,7 @@
 #include "harness/trial/result.h"
 
+#include "cases/tensor_types.h"
+
 bool subject_recipe_parse(Recipe *recipe, const char *text, Error *error) {
     if (!recipe_parse(recipe, text, error))
         return FAIL_WITHIN(error, "the subject declared a recipe that cannot be read");
@@ -20,7 +22,7 @@ static bool read_activations(const Message *result, Layer *layer, Error *error) 
 
 bool result_read(const Message *result, const Recipe *loaded, const Recipe *imposed, CallRecord *record, Error *error) {
     size_t shape[] = {(size_t)record->batch.tokens, (size_t)record->layer.hidden};
-    const Tensor *y = message_expect(result, "y", DTYPE_BF16, 2, shape, error);
+    const Tensor *y = message_expect(result, "y", element_dtype(record->layer.dtype), 2, shape, error);
     if (!y || (record->layer.activations == ACTIVATIONS_AUTO && !read_activations(result, &record->layer, error)))
         return false;
     record->y = y->data;

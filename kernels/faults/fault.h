@@ -98,6 +98,7 @@ typedef struct {
     bool (*applies)(const Fault *fault, const FaultCall *call);    /* false if it cannot change this call */
     bool (*is_telling)(const Fault *fault, const FaultCall *call); /* false if other bugs would do the same to it */
     bool (*prepare)(Scene *scene);                                 /* edits the inputs; false if memory ran out */
+    WeightRow (*row)(WeightRow at); /* which row is read in its place, with all that belongs to it */
     void (*codes)(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes);
     void (*scales)(const Scene *scene, WeightRow at, int first, int count, float *scales);
     float (*bias)(const Scene *scene, WeightRow at);

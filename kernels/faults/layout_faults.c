@@ -9,24 +9,16 @@ static WeightRow swapped(WeightRow at) {
     return at;
 }
 
-static void swapped_codes(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
-    right_codes(scene, swapped(at), first_byte, count, codes);
-}
-
-static void swapped_scales(const Scene *scene, WeightRow at, int first, int count, float *scales) {
-    right_scales(scene, swapped(at), first, count, scales);
-}
-
-static float swapped_bias(const Scene *scene, WeightRow at) {
-    return right_bias(scene, swapped(at));
+static bool has_gate(const Fault *fault, const FaultCall *call) {
+    (void)fault;
+    return call->layer->glu->gated;
 }
 
 const FaultClass GATE_UP_SWAP = {
     .name = "gate-up-swap",
     .description = "the GLU takes the up projection for the gate, and the gate for the up projection",
-    .codes = swapped_codes,
-    .scales = swapped_scales,
-    .bias = swapped_bias,
+    .applies = has_gate,
+    .row = swapped,
 };
 
 /* Those that are NULL are read rightly. */
@@ -87,7 +79,8 @@ static float misread_bias(const Scene *scene, WeightRow at) {
 }
 
 static bool interleave_applies(const Fault *fault, const FaultCall *call) {
-    return fault->knobs[KNOB_ORDER] != fault->knobs[KNOB_READ_ORDER] && has_one_weight_format(fault, call);
+    return fault->knobs[KNOB_ORDER] != fault->knobs[KNOB_READ_ORDER] && has_gate(fault, call) &&
+           has_one_weight_format(fault, call);
 }
 
 static bool interleave_prepare(Scene *scene) {

@@ -68,7 +68,8 @@ static WeightRow first_row(const Scene *scene, WeightWindow window) {
     int added = window.expert - scene->call->layer->experts, expert = window.expert;
     if (added >= 0)
         expert = down ? scene->pairs[added].second : scene->pairs[added].first;
-    return (WeightRow){expert, window.matrix, window.row + (down ? 0 : scene->first_channel)};
+    WeightRow at = {expert, window.matrix, window.row + (down ? 0 : scene->first_channel)};
+    return scene->fault.kind && scene->fault.kind->row ? scene->fault.kind->row(at) : at;
 }
 
 static void read_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
@@ -87,13 +88,20 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     }
 }
 
-static void read_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
-    (void)part;
+static void read_values(const void *context, WeightPart part, WeightWindow window, float *values) {
     const Scene *scene = context;
     const FaultClass *kind = scene->fault.kind;
     WeightRow at = first_row(scene, window);
+    if (part != PART_BIAS) {
+        int column = window.column + (window.matrix == MATRIX_DOWN ? scene->first_channel : 0);
+        layer_read_part(scene->call->layer, part,
+                        (WeightWindow){at.expert, part == PART_SMOOTHING ? window.matrix : (Matrix)at.matrix, at.row,
+                                       window.rows, column, window.columns},
+                        values);
+        return;
+    }
     for (int row = 0; row < window.rows; row++, at.row++)
-        bias[row] = (kind && kind->bias ? kind->bias : right_bias)(scene, at);
+        values[row] = (kind && kind->bias ? kind->bias : right_bias)(scene, at);
 }
 
 bool scene_open(Scene *scene, const Fault *fault, const FaultCall *call, const Recipe *recipes, int recipe_count,
@@ -124,7 +132,7 @@ bool scene_narrow(Scene *scene, int expert, int first_channel, Error *error) {
 
 bool scene_evaluate(Scene *scene, const int *tokens, int count, Envelope *envelope, Arena *arena, Error *error) {
     Selection selection = {.batch = &scene->batch, .tokens = tokens, .count = count};
-    if (!envelope_allocate(envelope, count * scene->recipe_count, scene->layer.hidden, arena, error) ||
+    if (!envelope_allocate(envelope, count * scene->recipe_count, &scene->layer, arena, error) ||
         !reference_evaluate_many(&scene->layer, selection, scene->recipes, scene->recipe_count, envelope, error))
         return false;
     if (scene->call->store->arena.failed)
@@ -177,9 +185,10 @@ void output_poison(const Scene *scene, int token, OutputRow row) {
 }
 
 void output_transform(const Scene *scene, OutputRow row, double factor, const uint16_t *addend) {
-    const double rounding = 0x1p-8;
+    const double rounding = half_of(scene->layer.dtype).relative_step / 2;
     for (int i = 0; i < scene->layer.hidden; i++) {
-        double offset = addend ? bf16_to_float(addend[i]) : 0, a = factor * row.lo[i], b = factor * row.hi[i];
+        double offset = addend ? half_to_float(scene->layer.dtype, addend[i]) : 0, a = factor * row.lo[i],
+               b = factor * row.hi[i];
         double slack = rounding * (fmax(fabs(a), fabs(b)) + fmax(fabs(a + offset), fabs(b + offset)));
         row.y[i] = factor * row.y[i] + offset;
         row.lo[i] = (float)(fmin(a, b) + offset - slack);

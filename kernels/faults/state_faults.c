@@ -35,7 +35,7 @@ static bool follows_a_larger_call(const Fault *fault, const FaultCall *call) {
 static void repeat_previous_output(const Scene *scene, int token, OutputRow row) {
     const uint16_t *previous = previous_row(scene, token);
     for (int i = 0; previous && i < scene->layer.hidden; i++)
-        row.y[i] = row.lo[i] = row.hi[i] = bf16_to_float(previous[i]);
+        row.y[i] = row.lo[i] = row.hi[i] = half_to_float(scene->layer.dtype, previous[i]);
 }
 
 const FaultClass STALE_WORKSPACE = {

@@ -30,7 +30,7 @@ static const StoredMatrix *fetch(WeightStore *store, int expert, Matrix matrix) 
 
 const StoredMatrix *weight_store_get(WeightStore *store, int expert, Matrix matrix) {
     size_t slot = (size_t)expert * MATRICES + matrix;
-    if (!store->matrices[slot]) {
+    if (!store->matrices[slot] && layer_has_matrix(&store->layer, matrix)) {
 #pragma omp critical(weight_store)
         if (!store->matrices[slot])
             store->matrices[slot] = fetch(store, expert, matrix);

@@ -21,7 +21,7 @@ typedef struct {
 } WeightStore;
 
 bool weight_store_open(WeightStore *store, const Layer *layer, Error *error);
-/* NULL if memory ran out. */
+/* NULL if the layer has no such matrix, or memory ran out. */
 const StoredMatrix *weight_store_get(WeightStore *store, int expert, Matrix matrix);
 /* Forgets every matrix if they take more than `max_bytes` together. No other thread may be reading. */
 void weight_store_trim(WeightStore *store, size_t max_bytes);

@@ -39,6 +39,8 @@ static bool read_settings(MoecheckLayer *layer, const Message *message, Error *e
     layer->activations = read_name(message, "activations", "bf16");
     layer->glu = read_name(message, "glu", "swiglu");
     layer->weight_at = read_name(message, "weight_at", "output");
+    layer->dtype = read_name(message, "dtype", "bf16");
+    layer->projections = strstr(layer->glu, "_no_gate") ? 1 : 2;
     return read_integer(message, "hidden", 1, REQUIRED, &layer->hidden, error) &&
            read_integer(message, "intermediate", 1, REQUIRED, &layer->intermediate, error) &&
            read_integer(message, "experts", 1, REQUIRED, &layer->experts, error) &&
@@ -52,7 +54,9 @@ static bool read_settings(MoecheckLayer *layer, const Message *message, Error *e
            read_integer(message, "expert_offset", 0, 0, &layer->expert_offset, error) &&
            read_real(message, "alpha", 1, &layer->alpha, error) &&
            read_real(message, "limit", INFINITY, &layer->limit, error) &&
-           read_real(message, "beta", 0, &layer->beta, error);
+           read_real(message, "beta", 0, &layer->beta, error) &&
+           read_real(message, "gate_cap", 0, &layer->gate_cap, error) &&
+           read_real(message, "up_cap", 0, &layer->up_cap, error);
 }
 
 enum { WHOLE = LARGEST_SIZE };
@@ -60,47 +64,67 @@ enum { WHOLE = LARGEST_SIZE };
 typedef struct {
     const char *name;
     DType codes, scales;
-    size_t codes_per_element;
+    size_t bits;
     size_t scale_rows, scale_columns; /* the block that shares a scale; 0 if there are no scales */
+    enum { NO_MORE, ZEROS, TENSOR_SCALE } more;
 } WeightShape;
 
 static const WeightShape WEIGHT_SHAPES[] = {
-    {"mxfp4", DTYPE_U8, DTYPE_U8, 2, 1, 32},
-    {"mxfp8", DTYPE_F8_E4M3, DTYPE_U8, 1, 1, 32},
-    {"fp8_tensor", DTYPE_F8_E4M3, DTYPE_F32, 1, WHOLE, WHOLE},
-    {"fp8_channel", DTYPE_F8_E4M3, DTYPE_F32, 1, 1, WHOLE},
-    {"fp8_block", DTYPE_F8_E4M3, DTYPE_F32, 1, 128, 128},
-    {"bf16", DTYPE_BF16, DTYPE_OTHER, 1, 0, 0},
+    {"mxfp4", DTYPE_U8, DTYPE_U8, 4, 1, 32, NO_MORE},
+    {"mxfp8", DTYPE_F8_E4M3, DTYPE_U8, 8, 1, 32, NO_MORE},
+    {"fp8_tensor", DTYPE_F8_E4M3, DTYPE_F32, 8, WHOLE, WHOLE, NO_MORE},
+    {"fp8_channel", DTYPE_F8_E4M3, DTYPE_F32, 8, 1, WHOLE, NO_MORE},
+    {"fp8_block", DTYPE_F8_E4M3, DTYPE_F32, 8, 128, 128, NO_MORE},
+    {"bf16", DTYPE_BF16, DTYPE_OTHER, 16, 0, 0, NO_MORE},
 };
 
+/* GEMM 1's tensor is [E, projections, ...] and GEMM 2's is [E, ...], each with `rank` of its `sizes`. */
+static bool check_pair(const MoecheckLayer *layer, const Message *message, const char *const names[2], DType dtype,
+                       int rank, const size_t sizes[2][2], Error *error) {
+    size_t experts = layer->experts;
+    return message_expect(message, names[0], dtype, 2 + rank,
+                          (size_t[]){experts, layer->projections, sizes[0][0], sizes[0][1]}, error) &&
+           message_expect(message, names[1], dtype, 1 + rank, (size_t[]){experts, sizes[1][0], sizes[1][1]}, error);
+}
+
 static bool check_weights(const MoecheckLayer *layer, const WeightShape *format, const Message *message, Error *error) {
-    size_t experts = layer->experts, hidden = layer->hidden, channels = layer->intermediate;
-    size_t packed = format->codes_per_element, rows = format->scale_rows, columns = format->scale_columns;
-    if (columns == 32 && (hidden % 32 || channels % 32))
-        return FAIL(error, "%s needs sizes that are multiples of 32, not %zu and %zu", format->name, hidden, channels);
-    if (!message_expect(message, "w1", format->codes, 4, (size_t[]){experts, 2, channels, hidden / packed}, error) ||
-        !message_expect(message, "w2", format->codes, 3, (size_t[]){experts, hidden, channels / packed}, error))
+    static const char *const names[][2] = {
+        {"w1", "w2"}, {"w1_scale", "w2_scale"}, {"w1_zero", "w2_zero"}, {"w1_tensor_scale", "w2_tensor_scale"}};
+    size_t hidden = layer->hidden, channels = layer->intermediate, unit = 8 * dtype_size(format->codes);
+    size_t rows = format->scale_rows, columns = format->scale_columns;
+    size_t multiple = rows == 1 && columns != WHOLE ? columns : unit / format->bits;
+    if (hidden % multiple || channels % multiple)
+        return FAIL(error, "%s needs sizes that are multiples of %zu, not %zu and %zu", format->name, multiple, hidden,
+                    channels);
+    const size_t codes[2][2] = {{channels, hidden * format->bits / unit}, {hidden, channels * format->bits / unit}};
+    if (!check_pair(layer, message, names[0], format->codes, 2, codes, error))
         return false;
-    return !rows ||
-           (message_expect(message, "w1_scale", format->scales, 4,
-                           (size_t[]){experts, 2, CEIL_DIV(channels, rows), CEIL_DIV(hidden, columns)}, error) &&
-            message_expect(message, "w2_scale", format->scales, 3,
-                           (size_t[]){experts, CEIL_DIV(hidden, rows), CEIL_DIV(channels, columns)}, error));
+    if (!rows)
+        return true;
+    const size_t scales[2][2] = {{CEIL_DIV(channels, rows), CEIL_DIV(hidden, columns)},
+                                 {CEIL_DIV(hidden, rows), CEIL_DIV(channels, columns)}};
+    return check_pair(layer, message, names[1], format->scales, 2, scales, error) &&
+           (format->more != ZEROS || check_pair(layer, message, names[2], DTYPE_U8, 2, scales, error)) &&
+           (format->more != TENSOR_SCALE || check_pair(layer, message, names[3], DTYPE_F32, 0, scales, error));
 }
 
 static bool check_tensors(const MoecheckLayer *layer, const Message *message, Error *error) {
+    size_t experts = layer->experts, hidden = layer->hidden, channels = layer->intermediate;
     for (size_t i = 0; i < COUNT_OF(WEIGHT_SHAPES); i++)
         if (!strcmp(WEIGHT_SHAPES[i].name, layer->weights) && !check_weights(layer, &WEIGHT_SHAPES[i], message, error))
             return false;
-    if (!message_tensor(message, "b1") && !message_tensor(message, "b2"))
-        return true;
-    return message_expect(message, "b1", DTYPE_F32, 3, (size_t[]){layer->experts, 2, layer->intermediate}, error) &&
-           message_expect(message, "b2", DTYPE_F32, 2, (size_t[]){layer->experts, layer->hidden}, error);
+    if ((layer->x_smooth || layer->mid_smooth) &&
+        !(message_expect(message, "x_smooth", DTYPE_F32, 2, (size_t[]){experts, hidden}, error) &&
+          message_expect(message, "mid_smooth", DTYPE_F32, 2, (size_t[]){experts, channels}, error)))
+        return false;
+    return (!layer->b1 && !layer->b2) || check_pair(layer, message, (const char *[]){"b1", "b2"}, DTYPE_F32, 1,
+                                                    (const size_t[2][2]){{channels}, {hidden}}, error);
 }
 
 static bool read_static_scale(const MoecheckLayer *layer, const Message *message, const char *name, float *scale,
                               Error *error) {
-    if (strcmp(layer->activations, "fp8_static") != 0 && !message_tensor(message, name))
+    bool needed = !strcmp(layer->activations, "fp8_static") || !strcmp(layer->activations, "nvfp4");
+    if (!needed && !message_tensor(message, name))
         return true;
     const Tensor *tensor = message_expect(message, name, DTYPE_F32, 1, (size_t[]){1}, error);
     if (tensor)
@@ -122,7 +146,13 @@ bool load_read(MoecheckLayer *layer, Message *message, Error *error) {
                              .w1_scale = view(message, "w1_scale"),
                              .w2_scale = view(message, "w2_scale"),
                              .b1 = view(message, "b1"),
-                             .b2 = view(message, "b2")};
+                             .b2 = view(message, "b2"),
+                             .w1_zero = view(message, "w1_zero"),
+                             .w2_zero = view(message, "w2_zero"),
+                             .w1_tensor_scale = view(message, "w1_tensor_scale"),
+                             .w2_tensor_scale = view(message, "w2_tensor_scale"),
+                             .x_smooth = view(message, "x_smooth"),
+                             .mid_smooth = view(message, "mid_smooth")};
     if (message->arena.failed)
         return FAIL_NO_MEMORY(error);
     return read_settings(layer, message, error) && check_tensors(layer, message, error) &&

@@ -81,8 +81,8 @@ static bool answer_load(Session *session, MoecheckRequest *request, Message *mes
     return true;
 }
 
-static bool return_output(const Session *session, MoecheckRequest *request, const uint16_t *y, size_t tokens,
-                          size_t hidden) {
+static bool return_output(const Session *session, MoecheckRequest *request, DType dtype, const uint16_t *y,
+                          size_t tokens, size_t hidden) {
     if (!finish(session, request))
         return false;
     uint16_t *copy = ARENA_NEW(&request->reply.arena, uint16_t, tokens * hidden);
@@ -90,7 +90,7 @@ static bool return_output(const Session *session, MoecheckRequest *request, cons
     if (reason)
         return moecheck_fail(request, NULL, "cannot read y back: %s", reason);
     message_add(&request->reply,
-                (Tensor){.name = "y", .dtype = DTYPE_BF16, .rank = 2, .shape = {tokens, hidden}, .data = copy});
+                (Tensor){.name = "y", .dtype = dtype, .rank = 2, .shape = {tokens, hidden}, .data = copy});
     return true;
 }
 
@@ -106,7 +106,8 @@ static bool answer_run(const Session *session, MoecheckRequest *request) {
     const MoecheckLayer *layer = &session->layer;
     if (!session->loaded)
         return moecheck_fail(request, "protocol", "bad run request: no layer is loaded");
-    MoecheckBatch batch = {.x = take_input(request, "x", DTYPE_BF16, SIZE_MAX, layer->hidden)};
+    DType dtype = strcmp(layer->dtype, "fp16") ? DTYPE_BF16 : DTYPE_F16;
+    MoecheckBatch batch = {.x = take_input(request, "x", dtype, SIZE_MAX, layer->hidden)};
     if (!batch.x)
         return false;
     size_t tokens = message_tensor(request->message, "x")->shape[0];
@@ -119,7 +120,7 @@ static bool answer_run(const Session *session, MoecheckRequest *request) {
         batch.logits = take_input(request, "logits", DTYPE_F32, tokens, layer->global_experts);
     batch.y = moecheck_allocate(request, "y", tokens * layer->hidden * sizeof *batch.y);
     return request->state == REQUEST_OPEN && session->subject.run(session->subject.state, request, layer, &batch) &&
-           return_output(session, request, batch.y, tokens, layer->hidden);
+           return_output(session, request, dtype, batch.y, tokens, layer->hidden);
 }
 
 static bool answer_reduce(const Session *session, MoecheckRequest *request) {
@@ -138,7 +139,7 @@ static bool answer_reduce(const Session *session, MoecheckRequest *request) {
     reduce.parts = request_upload_input(request, parts);
     reduce.y = moecheck_allocate(request, "y", tokens * hidden * sizeof *reduce.y);
     return request->state == REQUEST_OPEN && session->subject.reduce(session->subject.state, request, &reduce) &&
-           return_output(session, request, reduce.y, tokens, hidden);
+           return_output(session, request, DTYPE_BF16, reduce.y, tokens, hidden);
 }
 
 static bool dispatch(Session *session, MoecheckRequest *request, Message *message) {

@@ -8,12 +8,6 @@ enum { CACHE_LINE = 64, PREFETCH_ROWS = 8 };
 
 typedef uint32_t UnalignedWord __attribute__((aligned(1), may_alias));
 
-ALWAYS_INLINE float float_from_bits(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 /* Arithmetic rather than tables, so that these vectorise. */
 ALWAYS_INLINE float e2m1_value(uint32_t code) {
     uint32_t magnitude = code & 7;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 const char *const TIES_NAMES[] = {"even", "away", NULL};
+const char *const HALF_NAMES[] = {"bf16", "fp16", NULL};
 
 const ElementInfo ELEMENTS[] = {
     [ELEMENT_BF16] = {"bf16", 16, 7, 127, SPECIALS_IEEE, 0x1.fep127},

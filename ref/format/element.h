@@ -44,12 +44,29 @@ float e8m0_decode(uint8_t byte);
 /* The inverse, for a value that e8m0_decode can return. */
 uint8_t e8m0_encode(float scale);
 
-static inline float bf16_to_float(uint16_t code) {
-    uint32_t bits = (uint32_t)code << 16;
+static inline float float_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
+static inline float bf16_to_float(uint16_t code) {
+    return float_from_bits((uint32_t)code << 16);
+}
+
 /* To nearest even, in one rounding. */
 uint16_t bf16_from_double(double value);
+
+/* A layer's inputs and outputs are of one of the two 16-bit types, its `dtype`. These names are indexed by Element. */
+extern const char *const HALF_NAMES[];
+
+static inline float half_to_float(Element half, uint16_t code) {
+    int32_t magnitude = code & 0x7FFF;
+    float normal = float_from_bits(((uint32_t)magnitude << 13) + ((magnitude < 0x7C00 ? 112U : 224U) << 23));
+    float fp16 = magnitude < 0x400 ? (float)magnitude * 0x1p-24F : normal;
+    return half == ELEMENT_BF16 ? bf16_to_float(code) : code & 0x8000 ? -fp16 : fp16;
+}
+
+static inline uint16_t half_from_double(Element half, double value) {
+    return half == ELEMENT_BF16 ? bf16_from_double(value) : (uint16_t)element_encode(half, value, TIES_EVEN, false);
+}

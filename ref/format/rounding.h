@@ -50,22 +50,38 @@ ALWAYS_INLINE double grain_of(double value) {
     return magnitude == 0 ? INFINITY : lowest_bit;
 }
 
-ALWAYS_INLINE double bf16_ulp(double value) {
-    return binade(value) * 0x1p-7;
-}
-
 /* Adding 2^52 steps leaves no room for a fraction of a step. */
 ALWAYS_INLINE double round_to_step(double magnitude, double step) {
     double shifter = step * 0x1p52;
     return (magnitude + shifter) - shifter;
 }
 
-ALWAYS_INLINE double round_bf16(double value) {
-    return copysign(round_to_step(fabs(value), greater(0x1p-133, bf16_ulp(value))), value);
+/* The values of a 16-bit type, with overflow. bf16 overflows only where fp32 does. */
+typedef struct {
+    double relative_step, least_step, max;
+} Half;
+
+ALWAYS_INLINE Half half_of(Element element) {
+    return element == ELEMENT_FP16 ? (Half){0x1p-10, 0x1p-24, 65504} : (Half){0x1p-7, 0x1p-133, INFINITY};
 }
 
-ALWAYS_INLINE double truncate_bf16(double value) {
-    return double_from_bits(double_bits(value) & 0xFFFFE00000000000);
+/* 0 for 0. */
+ALWAYS_INLINE double half_ulp(Half half, double value) {
+    return value == 0 ? 0 : greater(half.least_step, binade(value) * half.relative_step);
+}
+
+ALWAYS_INLINE double round_half(Half half, double value) {
+    double magnitude = round_to_step(fabs(value), greater(half.least_step, binade(value) * half.relative_step));
+    return copysign(magnitude > half.max ? INFINITY : magnitude, value);
+}
+
+ALWAYS_INLINE double truncate_half(Half half, double value) {
+    double step = half_ulp(half, value), magnitude = round_to_step(fabs(value), step);
+    return copysign(lesser(half.max, magnitude > fabs(value) ? magnitude - step : magnitude), value);
+}
+
+ALWAYS_INLINE double round_bf16(double value) {
+    return round_half(half_of(ELEMENT_BF16), value);
 }
 
 /* The values of a small format, with saturation. */
@@ -96,11 +112,11 @@ ALWAYS_INLINE Intervals intervals_at(Intervals row, size_t offset) {
     return (Intervals){row.nominal + offset, row.lo + offset, row.hi + offset};
 }
 
-ALWAYS_INLINE void round_row_bf16(Intervals row, int count) {
+ALWAYS_INLINE void round_row(Half half, Intervals row, int count) {
 #pragma omp simd
     for (int i = 0; i < count; i++) {
-        row.nominal[i] = round_bf16(row.nominal[i]);
-        row.lo[i] = (float)round_bf16(row.lo[i]);
-        row.hi[i] = (float)round_bf16(row.hi[i]);
+        row.nominal[i] = round_half(half, row.nominal[i]);
+        row.lo[i] = (float)round_half(half, row.lo[i]);
+        row.hi[i] = (float)round_half(half, row.hi[i]);
     }
 }

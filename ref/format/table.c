@@ -31,6 +31,7 @@ const Format ACTIVATION_FORMATS[] = {
     {"mxfp8", MX(ELEMENT_E4M3FN), .is_basic = true},
     {"mxfp4", MX(ELEMENT_E2M1), .is_basic = true},
     {"auto", DYNAMIC(ELEMENT_E4M3FN, 1, 0), .is_basic = true}, /* tokens for it are generated as for fp8_token */
+    {"fp16", UNSCALED(ELEMENT_FP16)},
     {0},
 };
 _Static_assert(MAX(COUNT_OF(WEIGHT_FORMATS), COUNT_OF(ACTIVATION_FORMATS)) <= MOST_NAMED_ROWS,

@@ -51,6 +51,7 @@ extern const Format WEIGHT_FORMATS[], ACTIVATION_FORMATS[];
 #define ACTIVATIONS_MXFP4 (&ACTIVATION_FORMATS[6])
 /* The kernel says for each call; the reference needs one of the others. */
 #define ACTIVATIONS_AUTO (&ACTIVATION_FORMATS[7])
+#define ACTIVATIONS_FP16 (&ACTIVATION_FORMATS[8])
 
 /* NULL if the table has no such row. */
 const Format *format_find(const Format *table, const char *name);

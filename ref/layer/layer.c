@@ -2,9 +2,14 @@
 
 #include "base/numeric.h"
 
+#include <math.h>
 #include <string.h>
 
 const char *const WEIGHT_AT_NAMES[] = {"output", "glu", "input", "gemm1", NULL};
+
+bool layer_has_matrix(const Layer *layer, Matrix matrix) {
+    return matrix != MATRIX_UP || layer->glu->gated;
+}
 
 int layer_matrix_rows(const Layer *layer, Matrix matrix) {
     return matrix == MATRIX_DOWN ? layer->hidden : layer->intermediate;
@@ -12,6 +17,10 @@ int layer_matrix_rows(const Layer *layer, Matrix matrix) {
 
 int layer_matrix_columns(const Layer *layer, Matrix matrix) {
     return matrix == MATRIX_DOWN ? layer->intermediate : layer->hidden;
+}
+
+WeightWindow layer_rows(const Layer *layer, int expert, Matrix matrix, int row, int rows) {
+    return (WeightWindow){expert, matrix, row, rows, 0, layer_matrix_columns(layer, matrix)};
 }
 
 int layer_longest_row(const Layer *layer) {
@@ -23,25 +32,25 @@ const Format *layer_expert_format(const Layer *layer, int expert) {
     return is_shared ? layer->shared_weights : layer->weights;
 }
 
-static WeightWindow global_window(const Layer *layer, int expert, Matrix matrix, int row, int rows) {
-    bool down = matrix == MATRIX_DOWN;
-    return (WeightWindow){.expert = layer->expert_offset + expert,
-                          .matrix = matrix,
-                          .row = row + (down ? 0 : layer->channel_offset),
-                          .rows = rows,
-                          .column = down ? layer->channel_offset : 0,
-                          .columns = layer_matrix_columns(layer, matrix)};
+static WeightWindow global_window(const Layer *layer, WeightWindow window) {
+    window.expert += layer->expert_offset;
+    *(window.matrix == MATRIX_DOWN ? &window.column : &window.row) += layer->channel_offset;
+    return window;
 }
 
 void layer_read_weights(const Layer *layer, int expert, Matrix matrix, int row, int rows, uint8_t *codes,
                         float *scales) {
-    layer->source.read_weights(layer->source.context, global_window(layer, expert, matrix, row, rows), codes, scales);
+    WeightWindow window = layer_rows(layer, expert, matrix, row, rows);
+    layer->source.read_weights(layer->source.context, global_window(layer, window), codes, scales);
+}
+
+void layer_read_part(const Layer *layer, WeightPart part, WeightWindow window, float *values) {
+    layer->source.read_values(layer->source.context, part, global_window(layer, window), values);
 }
 
 void layer_read_bias(const Layer *layer, int expert, Matrix matrix, int row, int rows, float *bias) {
     if (layer->bias && (matrix != MATRIX_DOWN || layer->channel_offset == 0))
-        layer->source.read_values(layer->source.context, PART_BIAS, global_window(layer, expert, matrix, row, rows),
-                                  bias);
+        layer_read_part(layer, PART_BIAS, layer_rows(layer, expert, matrix, row, rows), bias);
     else
         memset(bias, 0, (size_t)rows * sizeof *bias);
 }
@@ -86,5 +95,5 @@ bool batch_is_padding(const Batch *batch, const Layer *layer, int token) {
     uint16_t largest = 0;
     for (int i = 0; i < layer->hidden; i++)
         largest = MAX(largest, (uint16_t)(x[i] & 0x7FFF));
-    return largest > 0x7F80;
+    return isnan(half_to_float(layer->dtype, largest));
 }

@@ -1,9 +1,10 @@
 /* One rank's part of an MoE layer, and a batch of tokens for it. For token t and each of its experts e, with weight w:
  *
  *     g = min(W1[e,0]·Q(x) + b1[e,0], limit)        u = clamp(W1[e,1]·Q(x) + b1[e,1], ±limit)
- *     m = g·sigmoid(alpha·g)·(u + beta)             geglu: gelu(g)·(u + beta)
+ *     m = g·sigmoid(alpha·g)·(u + beta)             or another row of GLUS
  *     y[t] += w·(W2[e]·Q(m) + b2[e])
  *
+ * With `smooth`, x and m are multiplied by a vector of the expert's before Q.
  * A Layer holds no weights: it reads them, a tile at a time, from its source. */
 #pragma once
 
@@ -13,11 +14,12 @@
 
 #include <stdint.h>
 
-/* GLU: W2·Q(w·m) + w·b2.  INPUT: the expert is given bf16(w·x), and its result is not weighted.
+/* GLU: W2·Q(w·m) + w·b2.  INPUT: the expert is given w·x in `dtype`, and its result is not weighted.
  * GEMM1: the gate and up values are w·(W1·Q(x)) + b1, and nothing after them is weighted. */
 typedef enum { WEIGHT_AT_OUTPUT, WEIGHT_AT_GLU, WEIGHT_AT_INPUT, WEIGHT_AT_GEMM1 } WeightAt;
 extern const char *const WEIGHT_AT_NAMES[];
 
+/* A layer with no gate has no MATRIX_UP: its one projection is the one that goes through the curve. */
 typedef enum { MATRIX_GATE, MATRIX_UP, MATRIX_DOWN } Matrix; /* [I,H], [I,H] and [H,I] */
 
 /* A rectangle of one expert's matrix. `column` is a multiple of the format's block. */
@@ -39,7 +41,7 @@ typedef enum {
  * and cannot fail. Wrapping one source in another is the hook by which a fault changes weights or biases. */
 typedef struct {
     /* codes: [rows][weight_row_bytes], as in the protocol. scales: [rows][weight_row_scales], given for every row
-     * even where rows share them, and 1 for bf16 weights. value = decode(code) × scale. */
+     * even where rows share them, and 1 for weights that have none. */
     void (*read_weights)(const void *context, WeightWindow window, uint8_t *codes, float *scales);
     /* Called only for parts that the layer has. */
     void (*read_values)(const void *context, WeightPart part, WeightWindow window, float *values);
@@ -57,23 +59,28 @@ typedef struct {
     const Format *activations;
     const Glu *glu;
     double alpha, limit, beta;
-    bool bias;
+    double gate_cap, up_cap; /* 0 unless the GLU has them */
+    bool bias, smooth;
+    Element dtype; /* of x and y */
     WeightAt weight_at;
-    float x_scale, mid_scale; /* for fp8_static */
+    float x_scale, mid_scale; /* for activations with a static scale */
     WeightSource source;
 } Layer;
 
-/* These four count experts and rows within the rank. */
+/* These count experts and rows within the rank. */
 const Format *layer_expert_format(const Layer *layer, int expert);
 void layer_read_weights(const Layer *layer, int expert, Matrix matrix, int row, int rows, uint8_t *codes,
                         float *scales);
+void layer_read_part(const Layer *layer, WeightPart part, WeightWindow window, float *values);
 /* Zeros if there is no bias, and for MATRIX_DOWN on tensor-parallel ranks after the first. */
 void layer_read_bias(const Layer *layer, int expert, Matrix matrix, int row, int rows, float *bias);
 /* The rank's index for a global expert id, or -1 if the id adds nothing here. */
 int layer_local_expert(const Layer *layer, int32_t id);
 
+bool layer_has_matrix(const Layer *layer, Matrix matrix);
 int layer_matrix_rows(const Layer *layer, Matrix matrix);
 int layer_matrix_columns(const Layer *layer, Matrix matrix);
+WeightWindow layer_rows(const Layer *layer, int expert, Matrix matrix, int row, int rows);
 /* The most columns of any of its matrices. */
 int layer_longest_row(const Layer *layer);
 
@@ -87,7 +94,7 @@ bool layer_select_rank(Layer *layer);
 
 typedef struct {
     int tokens;
-    uint16_t *x;         /* bf16 [tokens][hidden]; a row with a NaN is padding and is not judged */
+    uint16_t *x;         /* `dtype` [tokens][hidden]; a row with a NaN is padding and is not judged */
     int32_t *ids;        /* [tokens][top_k], global */
     double *weights;     /* [tokens][top_k]; exact in fp32 whenever a kernel is to see them */
     double weight_error; /* relative; 0 unless the kernel computes the weights itself */

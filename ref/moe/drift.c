@@ -12,10 +12,10 @@ bool drift_in_rms(Deviation deviation, TokenNoise noise) {
 double drift_gain_excess(Deviation deviation, TokenNoise noise, const Layer *layer, const Recipe *recipe) {
     /* A matrix unit that keeps few bits loses a share of every sum; GEMM 1's loss is in r already. */
     double truncation = recipe->bits < 24 ? product_relative_error(recipe, layer->intermediate) : 0;
-    /* Truncating the output loses up to 2^-8 of it, or nothing if an undeclared key has made it bf16 already. */
-    bool may_be_bf16 =
+    /* Truncating the output loses half a step on average, or nothing if an undeclared key has rounded it already. */
+    bool may_be_rounded =
         recipe->gemm2 == PRECISION_ANY || recipe->weighted == PRECISION_ANY || recipe->combine == PRECISION_ANY;
-    truncation += recipe_truncates(recipe) && may_be_bf16 ? 0x1p-8 : 0;
+    truncation += recipe_truncates(recipe) && may_be_rounded ? half_of(layer->dtype).relative_step / 2 : 0;
     return fabs(deviation.along) - (0x1p-11 + truncation) * deviation.signal - 6 * sqrt(deviation.scatter) -
            noise.rescaling * sqrt(deviation.signal);
 }
@@ -38,7 +38,7 @@ static void add_allowances(const Pass *pass, Group group, const Workspace *space
         memset(projections, 0, (size_t)mid->straddle_count * sizeof *projections);
         for (int row = 0; mid->straddle_count && row < layer->hidden; row += TILE_ROWS) {
             product_load_tile(scratch, layer, route->expert, MATRIX_DOWN, row, TILE_ROWS);
-            spread_project(&scratch->spread_scratch, &scratch->tile, mid,
+            spread_project(&scratch->spread_scratch, &scratch->tile, mid, layer->dtype,
                            out->expected + (size_t)route->row * layer->hidden + row, projections);
         }
         for (int i = 0; i < mid->straddle_count; i++)

@@ -1,4 +1,4 @@
-/* Drift: a small systematic error inside the envelope. With ŷ the reference's bf16 output and d = y − ŷ, a token has
+/* Drift: a small systematic error inside the envelope. With ŷ the reference's rounded output and d = y − ŷ, a token has
  *
  *     gain:  |d·ŷ| ≤ 2⁻¹¹‖ŷ‖² + Σ w·r_i·|W2ᵀŷ|_i + 6·√Σ d²ŷ²        RMS:  ‖d‖ ≤ 2·√(V + S)
  *

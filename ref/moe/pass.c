@@ -31,7 +31,8 @@ static int compare_routes(const void *left, const void *right) {
 
 static double routing_weight(const Pass *pass, int recipe, int token, int slot) {
     double weight = pass->selection.batch->weights[(size_t)token * pass->layer->top_k + slot];
-    return pass->recipes[recipe].route == PRECISION_BF16 ? round_bf16(weight) : weight;
+    Precision precision = pass->recipes[recipe].route;
+    return precision_rounds(precision) ? round_half(precision_half(precision, pass->layer->dtype), weight) : weight;
 }
 
 static void list_routes(Pass *pass, Selection selection, int first_row, int rows) {
@@ -68,24 +69,37 @@ static int list_groups(const Pass *pass, int *largest) {
     return count;
 }
 
+/* Multiplies `count` rows, from a matrix's `column` on, by the expert's smoothing. */
+static void smooth(const Pass *pass, WeightWindow window, Intervals rows, int count) {
+    float *factors = pass_scratch(pass)->smoothing;
+    layer_read_part(pass->layer, PART_SMOOTHING, window, factors);
+    for (int i = 0; i < count; i++) {
+        Intervals row = intervals_at(rows, (size_t)i * layer_matrix_columns(pass->layer, window.matrix) + window.column);
+        rescale_row(row, window.columns, (Rescaling){1, .factors = factors}, row);
+    }
+}
+
 /* The row that is quantised for GEMM 1. */
-static void expert_input(const Pass *pass, int recipe, int token, double weight, Intervals row) {
+static void expert_input(const Pass *pass, const Route *route, Intervals row) {
     const Layer *layer = pass->layer;
-    const uint16_t *x = pass->selection.batch->x + (size_t)token * layer->hidden;
+    const uint16_t *x = pass->selection.batch->x + (size_t)route->token * layer->hidden;
+#pragma omp simd
     for (int i = 0; i < layer->hidden; i++)
-        row.nominal[i] = row.lo[i] = row.hi[i] = bf16_to_float(x[i]);
+        row.nominal[i] = row.lo[i] = row.hi[i] = half_to_float(layer->dtype, x[i]);
     for (int i = 0; layer->weight_at == WEIGHT_AT_INPUT && i < layer->hidden; i++) {
-        double product = weight * row.nominal[i];
-        row.nominal[i] = pass->recipes[recipe].exact ? product : round_bf16((float)product);
+        double product = route->weight * row.nominal[i];
+        row.nominal[i] = pass->recipes[route->recipe].exact ? product : round_half(half_of(layer->dtype), (float)product);
         row.lo[i] = row.hi[i] = (float)row.nominal[i];
     }
+    if (layer->smooth)
+        smooth(pass, layer_rows(layer, route->expert, MATRIX_GATE, 0, 1), row, 1);
 }
 
 static void quantize_input(const Pass *pass, const Route *route, Workspace own) {
     const Layer *layer = pass->layer;
     const Recipe *recipe = &pass->recipes[route->recipe];
     Intervals row = {own.x_values, pass_scratch(pass)->x_lo, pass_scratch(pass)->x_hi};
-    expert_input(pass, route->recipe, route->token, route->weight, row);
+    expert_input(pass, route, row);
     *own.operands = (Operand){.recipe = recipe,
                               .bias_factor = layer->weight_at != WEIGHT_AT_GEMM1,
                               .straddles = own.straddles,
@@ -106,20 +120,23 @@ static void project(const Pass *pass, Group group, const Workspace *space, Matri
     for (int i = 0; pass->layer->weight_at == WEIGHT_AT_GEMM1 && i < group.count; i++)
         rescale_row(intervals_at(out, i * TILE_ROWS), scratch->product.tile.rows,
                     (Rescaling){pass->routes[group.first + i].weight, pass->selection.batch->weight_error,
-                                .addends = scratch->product.bias});
+                                .addends = scratch->product.bias}, intervals_at(out, i * TILE_ROWS));
 }
 
 static void first_gemm_tile(const Pass *pass, Group group, const Workspace *space, int row, int rows) {
     const Layer *layer = pass->layer;
     ThreadScratch *scratch = pass_scratch(pass);
     project(pass, group, space, MATRIX_GATE, row, rows);
-    project(pass, group, space, MATRIX_UP, row, rows);
+    if (layer->glu->gated)
+        project(pass, group, space, MATRIX_UP, row, rows);
     for (int i = 0; i < group.count; i++) {
         const Route *route = &pass->routes[group.first + i];
         glu_apply(layer, &pass->recipes[route->recipe], glu_weight(layer, route),
                   intervals_at(scratch->gate, i * TILE_ROWS), intervals_at(scratch->up, i * TILE_ROWS),
                   scratch->product.tile.rows, intervals_at(space->mid, (size_t)i * layer->intermediate + row));
     }
+    if (layer->smooth)
+        smooth(pass, (WeightWindow){group.expert, MATRIX_DOWN, 0, 1, row, scratch->product.tile.rows}, space->mid, group.count);
 }
 
 static void quantize_mid(const Pass *pass, const Route *route, Workspace own) {
@@ -194,19 +211,20 @@ static void measure_mid(const Pass *pass, Group group, const Workspace *space, v
 }
 
 /* Per-tensor scales depend on the whole batch, so it takes a pass of its own to find them. Every token counts towards
- * the input's scale, wherever it is routed; with the weight on the input, every route of this rank does. */
+ * the input's scale, wherever it is routed; with the weight on the input or with smoothing, every route of this rank does. */
 static void measure_tensors(Pass *pass) {
     const Layer *layer = pass->layer;
     const Batch *batch = pass->selection.batch;
     Intervals row = {pass->space.x_values, pass->threads->x_lo, pass->threads->x_hi};
-    bool per_route = layer->weight_at == WEIGHT_AT_INPUT;
+    bool per_route = layer->weight_at == WEIGHT_AT_INPUT || layer->smooth;
     for (int recipe = 0; recipe < pass->recipe_count; recipe++)
         for (int token = 0; token < batch->tokens; token++)
             for (int slot = 0; slot < (per_route ? layer->top_k : 1) && !batch_is_padding(batch, layer, token);
                  slot++) {
-                if (per_route && layer_local_expert(layer, batch->ids[(size_t)token * layer->top_k + slot]) < 0)
+                int expert = layer_local_expert(layer, batch->ids[(size_t)token * layer->top_k + slot]);
+                if (per_route && expert < 0)
                     continue;
-                expert_input(pass, recipe, token, routing_weight(pass, recipe, token, slot), row);
+                expert_input(pass, &(Route){token, recipe, 0, slot, expert, routing_weight(pass, recipe, token, slot)}, row);
                 pass->x_amax[recipe] = amax_merge(pass->x_amax[recipe], amax_of(row, layer->hidden));
             }
     for (int first = 0, rows = batch->tokens * pass->recipe_count; first < rows; first += pass->chunk_rows) {
@@ -234,7 +252,7 @@ static void allocate_buffers(Pass *pass, int rows) {
         pass->threads[thread] =
             (ThreadScratch){product_scratch(layer, operands, arena), intervals_allocate(operands * TILE_ROWS, arena),
                             intervals_allocate(operands * TILE_ROWS, arena), ARENA_NEW(arena, float, hidden),
-                            ARENA_NEW(arena, float, hidden)};
+                            ARENA_NEW(arena, float, hidden), ARENA_NEW(arena, float, layer_longest_row(layer))};
 }
 
 bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,

@@ -25,6 +25,7 @@ typedef struct {
     ProductScratch product;
     Intervals gate, up; /* [operands][TILE_ROWS] */
     float *x_lo, *x_hi; /* [hidden] */
+    float *smoothing; /* room for the longest row */
 } ThreadScratch;
 
 typedef struct Pass Pass;

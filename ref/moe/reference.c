@@ -5,9 +5,10 @@
 
 #include <omp.h>
 
-bool envelope_allocate(Envelope *envelope, int tokens, int hidden, Arena *arena, Error *error) {
+bool envelope_allocate(Envelope *envelope, int tokens, const Layer *layer, Arena *arena, Error *error) {
+    int hidden = layer->hidden;
     Intervals values = intervals_allocate((size_t)tokens * hidden, arena);
-    *envelope = (Envelope){tokens, hidden, values.nominal, values.lo, values.hi, ARENA_NEW(arena, TokenNoise, tokens)};
+    *envelope = (Envelope){tokens, hidden, values.nominal, values.lo, values.hi, ARENA_NEW(arena, TokenNoise, tokens), layer->dtype};
     return (values.nominal && values.lo && values.hi && envelope->noise) ||
            FAIL(error, "out of memory for the reference of %d tokens", tokens);
 }
@@ -19,22 +20,23 @@ Envelope envelope_rows(const Envelope *envelope, int first, int tokens) {
                       envelope->y + offset,
                       envelope->lo + offset,
                       envelope->hi + offset,
-                      envelope->noise + first};
+                      envelope->noise + first, envelope->dtype};
 }
 
-static double round_output(double value, const Recipe *recipe) {
-    return round_bf16(recipe_truncates(recipe) ? truncate_bf16(value) : value);
+static double round_output(const Envelope *envelope, size_t index, const Recipe *recipe) {
+    Half half = half_of(envelope->dtype);
+    return recipe_truncates(recipe) ? truncate_half(half, envelope->y[index]) : round_half(half, envelope->y[index]);
 }
 
 void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y) {
     for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
-        y[i] = bf16_from_double(round_output(envelope->y[i], recipe));
+        y[i] = half_from_double(envelope->dtype, round_output(envelope, i, recipe));
 }
 
 void envelope_round(Envelope *envelope, const Recipe *recipe) {
 #pragma omp parallel for
     for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
-        envelope->y[i] = round_output(envelope->y[i], recipe);
+        envelope->y[i] = round_output(envelope, i, recipe);
 }
 
 /* GEMM 2's results for one chunk of rows, in the order of the pass's routes. */
@@ -75,7 +77,7 @@ static void combine_row(const Pass *pass, const Results *results, const int *rou
             terms[count++] = (Term){intervals_at(results->z, (size_t)*route * layer->hidden),
                                     route_output_weight(layer, &pass->routes[*route]), selection.batch->weight_error,
                                     results->variances[*route]};
-    combine_terms(terms, count, &pass->recipes[row / selection.count], layer->hidden, y, out.noise);
+    combine_terms(terms, count, &pass->recipes[row / selection.count], layer, y, out.noise);
 }
 
 static void evaluate_chunk(Pass *pass, Results *results, int first, int rows, const Envelope *envelope) {

@@ -12,12 +12,13 @@ typedef struct {
     double *y; /* with every rounding of the recipe but the output's; envelope_output applies that */
     float *lo, *hi;
     TokenNoise *noise; /* [tokens] */
+    Element dtype;     /* of the outputs that it bounds */
 } Envelope;
 
-bool envelope_allocate(Envelope *envelope, int tokens, int hidden, Arena *arena, Error *error);
+bool envelope_allocate(Envelope *envelope, int tokens, const Layer *layer, Arena *arena, Error *error);
 /* A view of some of its rows. */
 Envelope envelope_rows(const Envelope *envelope, int first, int tokens);
-/* What a kernel with this recipe and no other error returns: bf16 [tokens][hidden]. */
+/* What a kernel with this recipe and no other error returns: `dtype` [tokens][hidden]. */
 void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y);
 /* Replaces y with those same values. */
 void envelope_round(Envelope *envelope, const Recipe *recipe);

@@ -6,8 +6,8 @@
 #include <limits.h>
 #include <math.h>
 
-static const char *const PRECISIONS[] = {"f32", "bf16", "any", NULL};
-static const char *const KNOWN_PRECISIONS[] = {"f32", "bf16", NULL};
+static const char *const PRECISIONS[] = {"f32", "fp16", "bf16", "any", NULL};
+static const char *const KNOWN_PRECISIONS[] = {"f32", "fp16", "bf16", NULL};
 static const char *const FLAVOURS[] = {"fn", "fnuz", NULL};
 static const char *const OUTPUTS[] = {"nearest", "truncate", NULL};
 
@@ -15,14 +15,17 @@ static KeyValues pair_if(bool matters, double usual, double other) {
     return (KeyValues){{usual, other}, matters ? 2 : 0, matters ? 2 : 0};
 }
 
+/* Kernels round to the layer's own type, but one that was written for bf16 may keep some of that with fp16. */
 static KeyValues stage_precisions(const Layer *layer, const Recipe *recipe) {
-    (void)layer, (void)recipe;
-    return pair_if(true, PRECISION_F32, PRECISION_BF16);
+    (void)recipe;
+    return (KeyValues){
+        {PRECISION_F32, precision_of(layer->dtype), PRECISION_BF16}, layer->dtype == ELEMENT_BF16 ? 2 : 3, 2};
 }
 
-/* Activations that are not quantised are rounded whatever the key says. */
+/* Activations of the layer's own type are rounded to it whatever the key says. */
 static KeyValues glu_precisions(const Layer *layer, const Recipe *recipe) {
-    return format_is_scaled(layer->activations) ? stage_precisions(layer, recipe) : (KeyValues){{PRECISION_BF16}, 1, 1};
+    bool matters = layer->activations->code != layer->dtype || layer->smooth;
+    return matters ? stage_precisions(layer, recipe) : (KeyValues){{precision_of(layer->dtype)}, 1, 1};
 }
 
 static bool has_ordinary_scales(const Format *format) {

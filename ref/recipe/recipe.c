@@ -19,7 +19,7 @@ Recipe recipe_unknown(void) {
 }
 
 bool recipe_truncates(const Recipe *recipe) {
-    return recipe->output == OUTPUT_TRUNCATE && recipe->combine != PRECISION_BF16;
+    return recipe->output == OUTPUT_TRUNCATE && !precision_rounds(recipe->combine);
 }
 
 Recipe recipe_plain(Recipe recipe) {

@@ -3,9 +3,26 @@
 
 #include "base/text.h"
 #include "ref/format/quantize.h"
+#include "ref/format/rounding.h"
 
 /* From most to least precise. */
-typedef enum { PRECISION_F32, PRECISION_BF16, PRECISION_ANY } Precision;
+typedef enum { PRECISION_F32, PRECISION_FP16, PRECISION_BF16, PRECISION_ANY } Precision;
+
+/* Whether it is known to be a 16-bit type. */
+static inline bool precision_rounds(Precision precision) {
+    return precision == PRECISION_FP16 || precision == PRECISION_BF16;
+}
+static inline Precision precision_of(Element half) {
+    return half == ELEMENT_FP16 ? PRECISION_FP16 : PRECISION_BF16;
+}
+/* The type that it rounds to. Where it does not say, that of the layer. */
+ALWAYS_INLINE Half precision_half(Precision precision, Element dtype) {
+    return half_of(precision == PRECISION_FP16 ? ELEMENT_FP16 : precision == PRECISION_BF16 ? ELEMENT_BF16 : dtype);
+}
+ALWAYS_INLINE void round_row_to(Precision precision, Intervals row, int count) {
+    if (precision_rounds(precision))
+        round_row(precision_half(precision, ELEMENT_BF16), row, count);
+}
 
 typedef enum { FP8_FN, FP8_FNUZ } Fp8Flavour;
 typedef enum { OUTPUT_NEAREST, OUTPUT_TRUNCATE } OutputRounding;
@@ -36,7 +53,7 @@ Recipe recipe_covering(const Recipe *a, const Recipe *b);
 /* Canonical. Leaves out keys that are `any` or have their default; "any" if nothing is left. */
 void recipe_format(const Recipe *recipe, Text *text);
 bool recipe_equal(const Recipe *a, const Recipe *b);
-/* A sum that is kept in bf16 has no fp32 result to truncate. */
+/* A sum that is kept in 16 bits has no fp32 result to truncate. */
 bool recipe_truncates(const Recipe *recipe);
 /* With each `any` replaced by f32 or rceil. */
 Recipe recipe_plain(Recipe recipe);

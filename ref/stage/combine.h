@@ -1,4 +1,4 @@
-/* The last stage: one token's expert outputs, weighted, added and rounded to bf16. */
+/* The last stage: one token's expert outputs, weighted, added and rounded to its type. */
 #pragma once
 
 #include "ref/stage/product.h"
@@ -15,5 +15,5 @@ typedef struct {
     ProductVariance variance;
 } Term;
 
-/* Fills out[hidden] and *noise. The nominal result takes the terms in the order given. */
-void combine_terms(const Term *terms, int count, const Recipe *recipe, int hidden, Intervals out, TokenNoise *noise);
+/* Fills out[layer->hidden] and *noise. The nominal result takes the terms in the order given. */
+void combine_terms(const Term *terms, int count, const Recipe *recipe, const Layer *layer, Intervals out, TokenNoise *noise);

@@ -1,8 +1,6 @@
 #include "ref/stage/glu.h"
 
-/* Where g·sigmoid(g) and gelu(g) are least. */
-#define SILU_LOWEST_AT (-1.278464542761074)
-#define GELU_LOWEST_AT (-0.7517915246935645)
+#include "ref/stage/rescale.h"
 
 /* e^x to within 2 ulp. libm's would stop the loop from vectorising, and differs between machines. */
 ALWAYS_INLINE double exponential(double x) {
@@ -16,25 +14,74 @@ ALWAYS_INLINE double exponential(double x) {
     return series * double_from_bits((double_bits(shifted) + 1023) << 52);
 }
 
-ALWAYS_INLINE double activate(bool is_gelu, double alpha, double g) {
-    return is_gelu ? 0.5 * g * erfc(-g * M_SQRT1_2) : g / (1 + exponential(-alpha * g));
+typedef struct {
+    Curve curve;
+    double alpha, cap;
+} Shape;
+
+ALWAYS_INLINE double curve_at(Shape shape, double g) {
+    switch (shape.curve) {
+    case CURVE_SILU: return g / (1 + exponential(-shape.alpha * g));
+    case CURVE_GELU: return 0.5 * g * erfc(-g * M_SQRT1_2);
+    case CURVE_GELU_TANH: return g / (1 + exponential(-M_SQRT2 * M_2_SQRTPI * (g + 0.044715 * g * g * g)));
+    case CURVE_RELU2: return greater(0, g) * greater(0, g);
+    case CURVE_CAPPED_SILU: return shape.cap * tanh(g / shape.cap) / (1 + exponential(-shape.alpha * g));
+    default: return shape.cap * tanh(g / shape.cap);
+    }
 }
 
-/* Takes the extremes over each interval, then allows for fp32 evaluation: a fast exponential errs in proportion to
- * its argument, and 1 + erf cancels. Far out, an overflowing exponential gives zero. */
-ALWAYS_INLINE void activate_row(bool is_gelu, double alpha, Intervals gate, int count) {
-    double lowest_at = is_gelu ? GELU_LOWEST_AT : SILU_LOWEST_AT / alpha;
-    double lowest = activate(is_gelu, alpha, lowest_at);
+/* A cap moves the dip towards zero. */
+static double search_dip(Shape shape, double left) {
+    double right = 0;
+    for (int step = 0; step < 40; step++) {
+        double third = (right - left) / 3;
+        if (curve_at(shape, left + third) < curve_at(shape, right - third))
+            right -= third;
+        else
+            left += third;
+    }
+    return left;
+}
+
+/* Each curve falls to one dip and then rises. One that only rises may name any place. */
+ALWAYS_INLINE double lowest_at(Shape shape) {
+    const double silu_dip = -1.278464542761074 / shape.alpha;
+    switch (shape.curve) {
+    case CURVE_SILU: return silu_dip;
+    case CURVE_GELU: return -0.7517915246935645;
+    case CURVE_GELU_TANH: return -0.7524614221;
+    case CURVE_CAPPED_SILU: return search_dip(shape, silu_dip);
+    default: return -INFINITY;
+    }
+}
+
+/* What fp32 evaluation may lose, in units of ε, at a value of this size from an argument up to g. A fast exponential
+ * errs in proportion to its argument. 1 + erf and 1 + tanh cancel, and so does a tanh that is made of exponentials. */
+ALWAYS_INLINE double curve_slack(Shape shape, double g, double size) {
+    double of_tanh = g > 0 ? 4 * shape.cap : 0;
+    switch (shape.curve) {
+    case CURVE_SILU: return (16 + 4 * shape.alpha * g) * size;
+    case CURVE_GELU:
+    case CURVE_GELU_TANH: return 16 * size + 4 * g;
+    case CURVE_RELU2: return 0; /* one multiplication, which rounds as the ends do here */
+    case CURVE_CAPPED_SILU: return (16 + 4 * shape.alpha * g) * size + of_tanh;
+    default: return 16 * size + of_tanh;
+    }
+}
+
+/* Takes the extremes over each interval. Far out, an overflowing exponential gives zero. */
+ALWAYS_INLINE void apply_curve(Shape shape, Intervals row, int count) {
+    double dip = lowest_at(shape), lowest = curve_at(shape, dip);
 #pragma omp simd
     for (int i = 0; i < count; i++) {
-        double left = activate(is_gelu, alpha, gate.lo[i]), right = activate(is_gelu, alpha, gate.hi[i]);
-        double lo = (gate.lo[i] < lowest_at) & (lowest_at < gate.hi[i]) ? lowest : lesser(left, right);
-        double hi = greater(left, right), g = far_end(gate.lo[i], gate.hi[i]), size = far_end(lo, hi);
-        double slack = EPSILON * (is_gelu ? 16 * size + 4 * g : (16 + 4 * alpha * g) * size);
+        double left = curve_at(shape, row.lo[i]), right = curve_at(shape, row.hi[i]);
+        double lo = (row.lo[i] < dip) & (dip < row.hi[i]) ? lowest : lesser(left, right);
+        double hi = greater(left, right), size = far_end(lo, hi);
+        double slack = EPSILON * curve_slack(shape, far_end(row.lo[i], row.hi[i]), size);
         slack = size < 0x1p-110 ? greater(slack, size) : slack;
-        gate.nominal[i] = activate(is_gelu, alpha, gate.nominal[i]);
-        gate.lo[i] = (float)(lo - slack);
-        gate.hi[i] = (float)(hi + slack);
+        row.nominal[i] = curve_at(shape, row.nominal[i]);
+        row.lo[i] = (float)(lo - slack);
+        row.hi[i] = (float)(hi + slack);
     }
 }
 
@@ -61,23 +108,32 @@ ALWAYS_INLINE void multiply_rows(Intervals gate, Intervals up, int count, double
     }
 }
 
+ALWAYS_INLINE void activate(const Layer *layer, const Recipe *recipe, Intervals gate, int count) {
+    round_row_to(recipe->gemm1, gate, count);
+    if (!layer->glu->limits_after)
+        clamp_row(gate, count, -INFINITY, layer->limit);
+    if (layer->glu->curve == CURVE_SILU) /* apart, so that its loop vectorises */
+        apply_curve((Shape){CURVE_SILU, layer->alpha, 0}, gate, count);
+    else
+        apply_curve((Shape){layer->glu->curve, layer->alpha, layer->gate_cap}, gate, count);
+    if (layer->glu->limits_after)
+        clamp_row(gate, count, -INFINITY, layer->limit);
+    round_row_to(recipe->gate, gate, count);
+}
+
 ALWAYS_INLINE void glu_apply_body(const Layer *layer, const Recipe *recipe, double factor, Intervals gate, Intervals up,
                                   int count, Intervals out) {
-    if (recipe->gemm1 == PRECISION_BF16) {
-        round_row_bf16(gate, count);
-        round_row_bf16(up, count);
+    activate(layer, recipe, gate, count);
+    if (layer->glu->gated) {
+        round_row_to(recipe->gemm1, up, count);
+        clamp_row(up, count, -layer->limit, layer->limit);
+        if (layer->up_cap)
+            apply_curve((Shape){CURVE_CAP, 1, layer->up_cap}, up, count);
+        multiply_rows(gate, up, count, layer->beta, factor, out);
+    } else {
+        rescale_row(gate, count, (Rescaling){.factor = factor}, out);
     }
-    clamp_row(gate, count, -INFINITY, layer->limit);
-    clamp_row(up, count, -layer->limit, layer->limit);
-    if (layer->glu == GLU_GEGLU)
-        activate_row(true, 0, gate, count);
-    else
-        activate_row(false, layer->alpha, gate, count);
-    if (recipe->gate == PRECISION_BF16)
-        round_row_bf16(gate, count);
-    multiply_rows(gate, up, count, layer->beta, factor, out);
-    if (recipe->glu == PRECISION_BF16)
-        round_row_bf16(out, count);
+    round_row_to(recipe->glu, out, count);
 }
 VECTORISED(extern, glu_apply,
            (const Layer *layer, const Recipe *recipe, double factor, Intervals gate, Intervals up, int count,

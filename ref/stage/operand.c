@@ -81,7 +81,7 @@ ALWAYS_INLINE void quantize_dynamic(Operand *operand, Intervals row, int count, 
     amax = amax_merge(with_floor(amax, operand->recipe), (Amax){0x1p-117, 0x1p-117, 0x1p-117});
     Amax scale = {amax.lo * (1 - 4 * EPSILON) / grid.max, (float)(amax.nominal / grid.max),
                   amax.hi * (1 + 4 * EPSILON) / grid.max};
-    if (operand->recipe->dequant == PRECISION_BF16) { /* each value is then rounded on its own */
+    if (precision_rounds(operand->recipe->dequant)) { /* each value is then rounded on its own */
         quantize_scaled(row, count, grid, scale, scale, false);
         return;
     }
@@ -116,8 +116,9 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
             quantize_dynamic(operand, part, length, grid, amax);
         }
     }
-    if (!format_is_scaled(format) || recipe->dequant == PRECISION_BF16) {
-        round_row_bf16(row, count);
+    Precision last = format_is_scaled(format) ? recipe->dequant : precision_of(format->code);
+    if (precision_rounds(last)) {
+        round_row_to(last, row, count);
         operand->scale = 1;
     }
 }

@@ -67,15 +67,16 @@ static void multiply(const ProductScratch *scratch, const Product *product, int 
                      size_t stride) {
     const WeightTile *tile = &scratch->tile;
     bool packs = product->count > (scratch->multiplies_unpacked ? UNPACKED_OPERANDS : FEW_OPERANDS);
+    Precision dequant = product->operands->recipe->dequant;
     int height = packs ? TILE_ROWS : SMALL_SLICE_ROWS;
     int width = packs ? PACKED_COLUMNS : scratch->multiplies_unpacked ? UNPACKED_COLUMNS : LONG_COLUMNS;
     for (int column = first; column < first + columns; column += width)
         for (int row = 0; row < tile->rows; row += height) {
             TileSlice slice = {row, MIN(height, tile->rows - row), column, MIN(width, first + columns - column)};
             dequantize_slice(tile, slice, scratch->slice, scratch->summaries);
-            if (product->operands->recipe->dequant == PRECISION_BF16)
+            if (precision_rounds(dequant))
                 for (int i = 0; i < slice.rows * slice.columns; i++)
-                    scratch->slice[i] = round_bf16((float)scratch->slice[i]);
+                    scratch->slice[i] = round_half(precision_half(dequant, ELEMENT_BF16), (float)scratch->slice[i]);
             multiply_slice(scratch, product, slice, column > first, out, stride);
         }
 }

@@ -8,5 +8,5 @@ typedef struct {
     const float *factors, *addends; /* one for each value, or NULL */
 } Rescaling;
 
-/* row = row × factor × factors + addends, with no slack where fp32 is exact. */
-void rescale_row(Intervals row, int count, Rescaling by);
+/* out = row × factor × factors + addends, with no slack where fp32 is exact. The two may be the same. */
+void rescale_row(Intervals row, int count, Rescaling by, Intervals out);

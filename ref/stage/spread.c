@@ -8,8 +8,8 @@
 #define SAME_SIGN_EVIDENCE 5.0
 
 /* Half the lanes, which is one register in AVX2. Written as plain loops, these sums do not stay in registers. */
-typedef float Half __attribute__((vector_size(LANES / 2 * sizeof(float)), aligned(4), may_alias));
-typedef int32_t HalfBits __attribute__((vector_size(sizeof(Half))));
+typedef float HalfLanes __attribute__((vector_size(LANES / 2 * sizeof(float)), aligned(4), may_alias));
+typedef int32_t HalfBits __attribute__((vector_size(sizeof(HalfLanes))));
 
 SpreadScratch spread_scratch(int columns, Arena *arena) {
     return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, int, columns),
@@ -33,15 +33,15 @@ static int list_channels(const SpreadScratch *scratch, int columns, const Operan
 /* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
 ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const double *row_units,
                                   double *restrict shift, double *restrict radius) {
-    Half moved[2] = {0}, signed_sum[2] = {0}, absolute_sum[2] = {0}, square_sum[2] = {0};
+    HalfLanes moved[2] = {0}, signed_sum[2] = {0}, absolute_sum[2] = {0}, square_sum[2] = {0};
     for (int i = 0; i < operand->straddle_count; i++) {
         Straddle straddle = operand->straddles[i];
-        const Half *weights = (const Half *)scratch->columns[scratch->place_of_channel[straddle.channel]];
+        const HalfLanes *weights = (const HalfLanes *)scratch->columns[scratch->place_of_channel[straddle.channel]];
         for (int half = 0; half < 2; half++) {
-            Half term = straddle.radius * weights[half];
+            HalfLanes term = straddle.radius * weights[half];
             moved[half] += straddle.shift * weights[half];
             signed_sum[half] += term;
-            absolute_sum[half] += (Half)((HalfBits)term & INT32_MAX);
+            absolute_sum[half] += (HalfLanes)((HalfBits)term & INT32_MAX);
             square_sum[half] += term * term;
         }
     }
@@ -52,9 +52,10 @@ ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *o
     memcpy(sums.signed_sum, signed_sum, sizeof signed_sum);
     memcpy(sums.absolute_sum, absolute_sum, sizeof absolute_sum);
     memcpy(sums.square_sum, square_sum, sizeof square_sum);
-    /* These sums are fp32, and use weights from before any rounding to bf16. */
-    double own_error =
-        2 * (operand->straddle_count + 4) * EPSILON + (operand->recipe->dequant == PRECISION_BF16) * 0x1p-7;
+    /* These sums are fp32, and use weights from before any rounding to 16 bits. */
+    Precision dequant = operand->recipe->dequant;
+    double own_error = 2 * (operand->straddle_count + 4) * EPSILON +
+                       precision_rounds(dequant) * precision_half(dequant, ELEMENT_BF16).relative_step;
     double variance = 0;
 #pragma omp simd reduction(+ : variance)
     for (int lane = 0; lane < LANES; lane++) {
@@ -99,14 +100,14 @@ bool spread_compute(const SpreadScratch *scratch, const WeightTile *tile, const 
     return true;
 }
 
-void spread_project(const SpreadScratch *scratch, const WeightTile *tile, const Operand *operand,
+void spread_project(const SpreadScratch *scratch, const WeightTile *tile, const Operand *operand, Element dtype,
                     const uint16_t *direction, double *sums) {
     int channels = list_channels(scratch, tile->columns, operand, 1);
     for (int row = 0; row < tile->rows; row += LANES) {
         int lanes = MIN(LANES, tile->rows - row);
         float factors[LANES] = {0};
         for (int lane = 0; lane < lanes; lane++)
-            factors[lane] = bf16_to_float(direction[row + lane]);
+            factors[lane] = half_to_float(dtype, direction[row + lane]);
         dequantize_columns(tile, row, scratch->channels, channels, factors, scratch->columns);
         for (int i = 0; i < channels; i++)
             for (int lane = 0; lane < lanes; lane++)

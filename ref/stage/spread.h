@@ -25,4 +25,4 @@ bool spread_compute(const SpreadScratch *scratch, const WeightTile *tile, const 
 
 /* sums[i] += Σ over the tile's rows of direction[row] × weight[row][channel of straddle i]. */
 void spread_project(const SpreadScratch *scratch, const WeightTile *tile, const Operand *operand,
-                    const uint16_t *direction, double *sums);
+                    Element dtype, const uint16_t *direction, double *sums);

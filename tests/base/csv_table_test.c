@@ -5,7 +5,7 @@
 enum { NAME, HIDDEN, ALPHA };
 static const CsvColumn COLUMNS[] = {
     {"name", NULL, false}, {"hidden", "hidden_size model_dim", true}, {"alpha", NULL, false}, {0}};
-static const CsvSchema TYPED = {COLUMNS, false}, WRITTEN = {COLUMNS, true};
+static const CsvSchema TYPED = {.columns = COLUMNS}, WRITTEN = {COLUMNS, .whole_rows = true};
 
 static CsvTable parsed(const char *text, const CsvSchema *schema) {
     CsvTable table;

@@ -34,7 +34,7 @@ static void assert_layer_matches(const char *name) {
                        input.batch.weights + token * layer->top_k);
 
     ASSERT_OK(recipe_parse(&exact, "exact", &error));
-    ASSERT_OK(envelope_allocate(&envelope, input.batch.tokens, layer->hidden, &input.arena, &error));
+    ASSERT_OK(envelope_allocate(&envelope, input.batch.tokens, layer, &input.arena, &error));
     ASSERT_OK(reference_evaluate(layer, &input.batch, &exact, &envelope, &error));
     const Tensor *y = message_tensor(&expected, "y");
     double worst = 0;

@@ -24,6 +24,11 @@ static void open_random_case(GeneratedCase *generated, uint64_t *state, uint64_t
     int top_k = 1 + random_below(state, 5), experts = top_k + random_below(state, 3),
         tokens = 2 + random_below(state, 10);
     const char *glu = CHOOSE(state, "glu=swiglu", "alpha=1.702,limit=7,beta=1", "limit=10", "glu=geglu");
+    char other_glu[64];
+    snprintf(other_glu, sizeof other_glu, "glu=%s%s", GLUS[random_below(state, glu_count())].name,
+             CHOOSE(state, "", "", ",limit=5"));
+    glu = random_below(state, 2) ? glu : other_glu;
+    const char *types = CHOOSE(state, "", "", "", ",dtype=fp16", ",dtype=fp16", ",smooth=1");
     const char *weight_at = CHOOSE(state, "output", "output", "glu", "input", "gemm1");
     const char *routing =
         CHOOSE(state, "uniform", "skewed", "single", "edges", "masked", top_k > 1 ? "repeated" : "uniform");
@@ -31,16 +36,16 @@ static void open_random_case(GeneratedCase *generated, uint64_t *state, uint64_t
                                intermediate > 128 ? "bias=1,tp=2,rank=1" : "bias=0");
     generated_case_open(generated,
                         "hidden=%d,intermediate=%d,experts=%d,top_k=%d,tokens=%d,weights=%s,activations=%s,%s,weight_"
-                        "at=%s,routing=%s,%s,data=%s,seed=%" PRIu64,
+                        "at=%s,routing=%s,%s,data=%s,seed=%" PRIu64 "%s",
                         hidden, intermediate, experts, top_k, tokens, weights->name, activations->name, glu, weight_at,
-                        routing, extra, DATA_FAMILY_NAMES[random_below(state, DATA_ALL)], seed);
+                        routing, extra, DATA_FAMILY_NAMES[random_below(state, DATA_ALL)], seed, types);
 }
 
-static Recipe random_recipe(uint64_t *state, SummationOrder order) {
+static Recipe random_recipe(uint64_t *state, const Layer *layer, SummationOrder order) {
     Recipe recipe = recipe_unknown();
     Precision *keys[] = {&recipe.gemm1, &recipe.gate, &recipe.glu, &recipe.gemm2, &recipe.weighted, &recipe.combine};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        *keys[i] = random_below(state, 2);
+        *keys[i] = random_below(state, 2) ? precision_of(layer->dtype) : PRECISION_F32;
     recipe.x_rule = random_below(state, 3);
     recipe.mid_rule = random_below(state, 3);
     Error error;
@@ -71,7 +76,7 @@ static void judge_right_kernel(uint64_t seed, Totals *totals) {
     GeneratedCase generated;
     open_random_case(&generated, &state, seed);
     SummationOrder order = random_below(&state, ORDER_COUNT);
-    Recipe truth = random_recipe(&state, order), told[] = {truth, undeclared(truth)};
+    Recipe truth = random_recipe(&state, &generated.layer, order), told[] = {truth, undeclared(truth)};
     const uint16_t *y = simulate_kernel(&generated.layer, &generated.batch, &truth, order, seed, &generated.arena);
     DataFamily family = generated.workload.spec.data;
     for (size_t i = 0; i < COUNT_OF(told); i++) {

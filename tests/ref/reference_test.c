@@ -47,7 +47,7 @@ static Envelope evaluate(GeneratedCase *generated, const char *recipe_text) {
     Envelope envelope;
     Error error;
     ASSERT_OK(
-        envelope_allocate(&envelope, generated->batch.tokens, generated->layer.hidden, &generated->arena, &error));
+        envelope_allocate(&envelope, generated->batch.tokens, &generated->layer, &generated->arena, &error));
     ASSERT_OK(reference_evaluate(&generated->layer, &generated->batch, &recipe, &envelope, &error));
     return envelope;
 }
@@ -158,7 +158,7 @@ START_TEST(a_selection_keeps_the_batchs_per_tensor_scale) {
     Envelope whole = evaluate(&generated, ""), one;
     Recipe recipe = recipe_plain(recipe_unknown());
     Error error;
-    ASSERT_OK(envelope_allocate(&one, 1, 64, &generated.arena, &error));
+    ASSERT_OK(envelope_allocate(&one, 1, &generated.layer, &generated.arena, &error));
     ASSERT_OK(reference_evaluate_many(&generated.layer, (Selection){&generated.batch, (int[]){299}, 1}, &recipe, 1,
                                       &one, &error));
     ck_assert_double_lt(largest_difference(one.y, whole.y + 299 * 64, 64), 1e-12);

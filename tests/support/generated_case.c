@@ -61,7 +61,7 @@ double *plain_matrix(const Layer *layer, int expert, Matrix matrix, Arena *arena
 uint16_t *reference_output(const Layer *layer, const Batch *batch, const Recipe *recipe, Arena *arena) {
     Envelope envelope;
     Error error;
-    ASSERT_OK(envelope_allocate(&envelope, batch->tokens, layer->hidden, arena, &error));
+    ASSERT_OK(envelope_allocate(&envelope, batch->tokens, layer, arena, &error));
     ASSERT_OK(reference_evaluate(layer, batch, recipe, &envelope, &error));
     uint16_t *y = ARENA_NEW(arena, uint16_t, (size_t)batch->tokens * layer->hidden);
     envelope_output(&envelope, recipe, y);

@@ -17,7 +17,8 @@ typedef struct {
 } Kernel;
 
 static float rounded(Precision precision, float value) {
-    return precision == PRECISION_BF16 ? bf16_to_float(bf16_from_double(value)) : value;
+    Element half = precision == PRECISION_FP16 ? ELEMENT_FP16 : ELEMENT_BF16;
+    return precision == PRECISION_F32 ? value : half_to_float(half, half_from_double(half, value));
 }
 
 static void quantize_mx(const Kernel *kernel, float *values, size_t count, Element element, ScaleRule rule) {
@@ -55,10 +56,10 @@ static void quantize(const Kernel *kernel, float *values, int length, ScaleRule 
     Element fp8 = kernel->recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : ELEMENT_E4M3FN;
     if (format_is_mx(format))
         quantize_mx(kernel, values, kernel->routes * length, format == ACTIVATIONS_MXFP4 ? ELEMENT_E2M1 : fp8, rule);
-    else if (format != ACTIVATIONS_BF16)
+    else if (format_is_scaled(format))
         quantize_fp8(kernel, values, (size_t)length, fp8, static_scale);
-    for (size_t i = 0; format == ACTIVATIONS_BF16 && i < kernel->routes * length; i++)
-        values[i] = rounded(PRECISION_BF16, values[i]);
+    for (size_t i = 0; !format_is_scaled(format) && i < kernel->routes * length; i++)
+        values[i] = rounded(precision_of(format->code), values[i]);
 }
 
 static float matrix_unit_dot(const Recipe *recipe, const float *x, const float *w, int length) {
@@ -129,18 +130,49 @@ static float *gemm(const Kernel *kernel, Matrix matrix, const float *in) {
     return out;
 }
 
+static float sigmoid(const Kernel *kernel, float x) {
+    return kernel->variant ? 1 / (1 + exp2f(-1.44269504F * x)) : 1 / (1 + expf(-x));
+}
+
+static float capped(const Kernel *kernel, double cap, float x) {
+    float z = x / (float)cap;
+    return (float)cap * (kernel->variant ? 2 * sigmoid(kernel, 2 * z) - 1 : tanhf(z));
+}
+
+static float curve(const Kernel *kernel, float g) {
+    const Layer *layer = kernel->layer;
+    switch (layer->glu->curve) {
+    case CURVE_SILU: return g * sigmoid(kernel, (float)layer->alpha * g);
+    case CURVE_GELU: return 0.5F * g * (1 + erff(g * 0.70710678F));
+    case CURVE_GELU_TANH:
+        return kernel->variant ? g * sigmoid(kernel, g * (1.5957691F + 0.0713548F * g * g))
+                               : 0.5F * g * (1 + tanhf(0.79788456F * (g + 0.044715F * g * g * g)));
+    case CURVE_RELU2: return g > 0 ? g * g : 0;
+    default: return capped(kernel, layer->gate_cap, g) * sigmoid(kernel, (float)layer->alpha * g);
+    }
+}
+
 static float glu(const Kernel *kernel, float gate, float up, float weight) {
     const Layer *layer = kernel->layer;
-    float limit = (float)layer->limit, alpha = (float)layer->alpha, beta = (float)layer->beta;
-    gate = fminf(rounded(kernel->recipe->gemm1, gate), limit);
-    up = fmaxf(-limit, fminf(rounded(kernel->recipe->gemm1, up), limit));
-    if (layer->glu == GLU_GEGLU)
-        gate = 0.5F * gate * (1 + erff(gate * 0.70710678F));
-    else
-        gate =
-            kernel->variant ? gate * (1 / (1 + exp2f(-1.44269504F * alpha * gate))) : gate / (1 + expf(-alpha * gate));
+    float limit = (float)layer->limit, beta = (float)layer->beta;
+    gate = rounded(kernel->recipe->gemm1, gate);
+    gate = layer->glu->limits_after ? fminf(curve(kernel, gate), limit) : curve(kernel, fminf(gate, limit));
     gate = rounded(kernel->recipe->gate, gate);
+    up = fmaxf(-limit, fminf(rounded(kernel->recipe->gemm1, up), limit));
+    up = !layer->glu->gated ? 1 : layer->up_cap ? capped(kernel, layer->up_cap, up) : up;
     return rounded(kernel->recipe->glu, weight * (kernel->variant ? gate * up + gate * beta : gate * (up + beta)));
+}
+
+static void smooth(const Kernel *kernel, Matrix matrix, float *values) {
+    const Layer *layer = kernel->layer;
+    int length = layer_matrix_columns(layer, matrix);
+    float *factors = ARENA_NEW(kernel->arena, float, length);
+    for (size_t route = 0; layer->smooth && route < kernel->routes; route++) {
+        layer_read_part(layer, PART_SMOOTHING, layer_rows(layer, MAX(0, expert_of(kernel, route)), matrix, 0, 1),
+                        factors);
+        for (int k = 0; k < length; k++)
+            values[route * length + k] *= factors[k];
+    }
 }
 
 static float *expert_inputs(const Kernel *kernel) {
@@ -148,13 +180,16 @@ static float *expert_inputs(const Kernel *kernel) {
     float *x = ARENA_NEW(kernel->arena, float, kernel->routes * layer->hidden);
     for (size_t route = 0; route < kernel->routes; route++) {
         size_t token = route / layer->top_k;
-        bool counts = layer->weight_at == WEIGHT_AT_INPUT ? expert_of(kernel, route) >= 0
-                                                          : !batch_is_padding(kernel->batch, layer, (int)token);
+        bool counts = layer->weight_at == WEIGHT_AT_INPUT || layer->smooth
+                          ? expert_of(kernel, route) >= 0
+                          : !batch_is_padding(kernel->batch, layer, (int)token);
         for (int k = 0; counts && k < layer->hidden; k++)
             x[route * layer->hidden + k] =
-                rounded(PRECISION_BF16, weight_if(kernel, WEIGHT_AT_INPUT, route) *
-                                            bf16_to_float(kernel->batch->x[token * layer->hidden + k]));
+                rounded(precision_of(layer->dtype),
+                        weight_if(kernel, WEIGHT_AT_INPUT, route) *
+                            half_to_float(layer->dtype, kernel->batch->x[token * layer->hidden + k]));
     }
+    smooth(kernel, MATRIX_GATE, x);
     quantize(kernel, x, layer->hidden, kernel->recipe->x_rule, layer->x_scale);
     return x;
 }
@@ -173,9 +208,9 @@ static uint16_t *combine(const Kernel *kernel, const float *z, uint64_t seed) {
                     weight_if(kernel, WEIGHT_AT_OUTPUT, route) * rounded(recipe->gemm2, z[route * hidden + column]);
                 sum = rounded(recipe->combine, sum + rounded(recipe->weighted, term));
             }
-            uint32_t bits;
-            memcpy(&bits, &sum, sizeof bits);
-            y[token * hidden + column] = recipe->output == OUTPUT_TRUNCATE ? bits >> 16 : bf16_from_double(sum);
+            uint16_t code = half_from_double(kernel->layer->dtype, sum);
+            bool rounded_up = fabsf(half_to_float(kernel->layer->dtype, code)) > fabsf(sum);
+            y[token * hidden + column] = code - (recipe_truncates(recipe) && rounded_up);
         }
     }
     return y;
@@ -187,6 +222,7 @@ uint16_t *simulate_kernel(const Layer *layer, const Batch *batch, const Recipe *
     float *x = expert_inputs(&kernel), *mid = gemm(&kernel, MATRIX_GATE, x), *up = gemm(&kernel, MATRIX_UP, x);
     for (size_t i = 0; i < kernel.routes * layer->intermediate; i++)
         mid[i] = glu(&kernel, mid[i], up[i], weight_if(&kernel, WEIGHT_AT_GLU, i / layer->intermediate));
+    smooth(&kernel, MATRIX_DOWN, mid);
     quantize(&kernel, mid, layer->intermediate, recipe->mid_rule, layer->mid_scale);
     return combine(&kernel, gemm(&kernel, MATRIX_DOWN, mid), seed);
 }

@@ -26,13 +26,19 @@ class Layer:
         self.weights, self.activations = metadata["weights"], metadata["activations"]
         self.glu, self.weight_at, self.shared = metadata["glu"], metadata["weight_at"], int(metadata["shared"])
         self.alpha, self.limit, self.beta = float(metadata["alpha"]), float(metadata["limit"]), float(metadata["beta"])
+        self.gate_cap, self.up_cap = float(metadata.get("gate_cap", 0)), float(metadata.get("up_cap", 0))
+        self.dtype = torch.float16 if metadata.get("dtype") == "fp16" else torch.bfloat16
 
-        # w1 is [experts, 2, intermediate, hidden], gate first; w2 is [experts, hidden, intermediate].
+        # w1 is [experts, 2, intermediate, hidden], gate first, and has 1 for 2 with no gate.
+        # w2 is [experts, hidden, intermediate].
         self.w1, self.w2 = tensors["w1"], tensors["w2"]
         self.w1_scale, self.w2_scale = tensors.get("w1_scale"), tensors.get("w2_scale")
         self.b1, self.b2 = tensors.get("b1"), tensors.get("b2")
         self.x_scale, self.mid_scale = tensors.get("x_scale"), tensors.get("mid_scale")
-        self.bias = self.b1 is not None
+        self.w1_zero, self.w2_zero = tensors.get("w1_zero"), tensors.get("w2_zero")
+        self.w1_tensor_scale, self.w2_tensor_scale = tensors.get("w1_tensor_scale"), tensors.get("w2_tensor_scale")
+        self.x_smooth, self.mid_smooth = tensors.get("x_smooth"), tensors.get("mid_smooth")
+        self.bias, self.smooth = self.b1 is not None, self.x_smooth is not None
         self.device = self.w1.device
         self.unread_options = {key for key in metadata if key.startswith("opt.")}
 
@@ -81,7 +87,7 @@ class Call:
 
 @dataclass
 class Kernel:
-    """A loaded layer. `run` returns bf16 [tokens, hidden]."""
+    """A loaded layer. `run` returns [tokens, hidden] in the layer's dtype."""
 
     run: Callable[[Call], Tensor]
     recipe: str = ""

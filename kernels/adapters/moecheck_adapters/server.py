@@ -22,7 +22,7 @@ class _LoadedLayer:
     def __init__(self, load: Callable[[Layer], Kernel], request: Message, guards: Guards) -> None:
         self._guards = guards
         layer = Layer(request.metadata, {name: guards.copy(tensor, name) for name, tensor in request.tensors.items()})
-        self._hidden = layer.hidden
+        self._hidden, self._dtype = layer.hidden, layer.dtype
         use_graphs = layer.option("graph", "0", "1") == "1"
         self._timed_runs = layer.number_option("time", 0)
         with guards.intercept():
@@ -56,9 +56,9 @@ class _LoadedLayer:
     def run(self, request: Message) -> Message:
         call, y = self._execute({name: tensor for name, tensor in request.tensors.items() if name in CALL_TENSORS})
         shape = [len(request.tensors["x"]), self._hidden]
-        if not isinstance(y, Tensor) or y.dtype != torch.bfloat16 or list(y.shape) != shape:
+        if not isinstance(y, Tensor) or y.dtype != self._dtype or list(y.shape) != shape:
             got = f"{y.dtype} {list(y.shape)}" if isinstance(y, Tensor) else type(y).__name__
-            raise TypeError(f"run returned {got}, not torch.bfloat16 {shape}")
+            raise TypeError(f"run returned {got}, not {self._dtype} {shape}")
         said = {"recipe": call.recipe, "dispatch": call.dispatch, "activations": call.activations}
         reply = Message({"op": "result"} | {key: value for key, value in said.items() if value}, {"y": y.cpu()})
         if self._timed_runs:

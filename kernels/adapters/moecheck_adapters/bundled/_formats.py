@@ -2,67 +2,132 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from ._common import pad_to, round_up
 
-E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
-E2M1_PAIRS = torch.cartesian_prod(*2 * [torch.tensor(E2M1 + tuple(-value for value in E2M1))]).flip(1)
 POWERS_OF_TWO = torch.tensor([2.0 ** (byte - 127) for byte in range(255)] + [torch.nan])
-FP8_MAX = 448.0
 
 
-def dequantize_weights(weights: str, codes: Tensor, scales: Tensor | None) -> Tensor:
+@dataclass(frozen=True)
+class Element:
+    """A type of code. Its values below `least_normal` are evenly spaced; an integer type has no others."""
+
+    bits: int
+    max: float
+    least_step: float
+    least_normal: float
+    signed: bool = True
+
+    def values(self) -> Tensor:
+        """What each code stands for."""
+        codes = torch.arange(1 << self.bits)
+        half = len(codes) // 2
+        if self.least_normal > self.max:
+            return (codes - (codes >= half) * self.signed * len(codes)).float()
+        steps = int(self.least_normal / self.least_step)
+        exponent, fraction = codes[:half] // steps, codes[:half] % steps
+        magnitudes = torch.where(exponent > 0, (steps + fraction) * 2.0 ** (exponent - 1), fraction) * self.least_step
+        return torch.cat([magnitudes, -magnitudes])
+
+    def round(self, values: Tensor) -> Tensor:
+        values = values.clamp(-self.max, self.max)
+        binade = (values.view(torch.int32) & 0x7F800000).view(torch.float32)
+        step = binade.clamp(min=self.least_normal) * (self.least_step / self.least_normal)
+        return (values / step).round() * step
+
+
+E2M1, E2M3, E3M2 = Element(4, 6, 0.5, 1), Element(6, 7.5, 2**-3, 1), Element(6, 28, 2**-4, 2**-2)
+E4M3 = Element(8, 448, 2**-9, 2**-6)
+INT8, INT4, UINT4 = Element(8, 127, 1, 128), Element(4, 7, 1, 8), Element(4, 15, 1, 16, signed=False)
+
+
+@dataclass(frozen=True)
+class Format:
+    """`columns` values of `rows` rows share a scale; 0 stands for all of them."""
+
+    element: Element | torch.dtype
+    rows: int = 1
+    columns: int = 0
+
+
+IN_BOTH = {
+    "bf16": Format(torch.bfloat16),
+    "fp16": Format(torch.float16),
+    "mxfp4": Format(E2M1, 1, 32),
+    "mxfp8": Format(E4M3, 1, 32),
+    "fp8_tensor": Format(E4M3, 0),
+}
+WEIGHTS = IN_BOTH | {
+    "fp8_channel": Format(E4M3),
+    "fp8_block": Format(E4M3, 128, 128),
+}
+ACTIVATIONS = IN_BOTH | {
+    "fp8_static": Format(E4M3, 0),
+    "fp8_token": Format(E4M3),
+    "fp8_block": Format(E4M3, 1, 128),
+}
+
+
+def _unpack(packed: Tensor, bits: int) -> Tensor:
+    """Each three bytes are a little-endian word of whole codes."""
+    rows, width = packed.shape
+    triples = pad_to(packed, round_up(width, 3)).int().unflatten(1, (-1, 3))
+    words = triples[..., :1] | triples[..., 1:2] << 8 | triples[..., 2:] << 16
+    codes = words >> torch.arange(0, 24, bits, dtype=torch.int32, device=packed.device) & (1 << bits) - 1
+    return codes.reshape(rows, -1)[:, : width * 8 // bits]
+
+
+def dequantize_weights(
+    weights: str, codes: Tensor, scales: Tensor | None, zeros: Tensor | None = None, tensor_scale: Tensor | None = None
+) -> Tensor:
     """One matrix in fp32."""
-    values = E2M1_PAIRS.to(codes.device)[codes.int()].flatten(1) if weights == "mxfp4" else codes.float()
+    form = WEIGHTS[weights]
+    if isinstance(form.element, Element) and form.element.bits < 8:
+        codes = form.element.values().to(codes.device)[_unpack(codes, form.element.bits)]
+    values = codes.float()
     if scales is None:
         return values
-    rows, columns = values.shape
-    if weights in ("mxfp4", "mxfp8"):
-        scales = POWERS_OF_TWO.to(codes.device)[scales.int()].repeat_interleave(32, dim=1)
-    elif weights == "fp8_block":
-        scales = scales.repeat_interleave(128, dim=0).repeat_interleave(128, dim=1)
-    return values * scales[:rows, :columns]
+
+    def spread(blocks: Tensor) -> Tensor:
+        blocks = blocks.repeat_interleave(form.rows or 1, dim=0).repeat_interleave(form.columns or 1, dim=1)
+        return blocks[: len(values), : values.shape[1]]
+
+    scales = POWERS_OF_TWO.to(codes.device)[scales.int()] if scales.dtype == torch.uint8 else scales.float()
+    values = (values if zeros is None else values - spread(zeros)) * spread(scales)
+    return values if tensor_scale is None else values * tensor_scale
 
 
-def _round_e4m3(values: Tensor) -> Tensor:
-    return values.clamp(-FP8_MAX, FP8_MAX).to(torch.float8_e4m3fn).float()
+def _dynamic_scale(amax: Tensor, element: Element) -> Tensor:
+    return torch.where(amax > 0, amax / element.max, 1.0)
 
 
-def _round_e2m1(values: Tensor) -> Tensor:
-    step = torch.where(values.abs() < 2, 0.5, torch.where(values.abs() < 4, 1.0, 2.0))
-    return ((values / step).round() * step).clamp(-6, 6)
-
-
-def _fp8_scale(amax: Tensor) -> Tensor:
-    return torch.where(amax > 0, amax / FP8_MAX, 1.0)
-
-
-def _mx_scale(amax: Tensor, element_max: float) -> Tensor:
+def _mx_scale(amax: Tensor, element: Element) -> Tensor:
     """The least power of two that clips nothing."""
-    mantissa, exponent = torch.frexp(amax.double() / element_max)
+    mantissa, exponent = torch.frexp(amax.double() / element.max)
     return POWERS_OF_TWO.to(amax.device)[(exponent - (mantissa == 0.5).int() + 127).clamp(0, 254)]
 
 
 def quantize_activations(activations: str, rows: Tensor, static_scale: Tensor | None) -> tuple[Tensor, Tensor]:
     """Rounded values in fp32, and a [rows, 1] factor. Block scales are multiplied into the values."""
-    rows = rows.float()
-    ones = rows.new_ones(len(rows), 1)
-    if activations == "bf16" or not len(rows):
-        return rows.bfloat16().float(), ones
-    if activations in ("fp8_static", "fp8_tensor", "fp8_token"):
+    form, rows = ACTIVATIONS[activations], rows.float()
+    element, ones = form.element, rows.new_ones(len(rows), 1)
+    if not isinstance(element, Element):
+        return rows.to(element).float(), ones
+    if not len(rows):
+        return rows, ones
+    if not form.columns:
         amax = rows.abs().amax(dim=1, keepdim=True).nan_to_num()  # a padding row must not set the others' scale
-        scale = (
-            _fp8_scale(amax.max() if activations == "fp8_tensor" else amax) if static_scale is None else static_scale
-        )
-        return _round_e4m3(rows / scale), ones * scale
+        scale = _dynamic_scale(amax if form.rows else amax.max(), element) if static_scale is None else static_scale
+        return element.round(rows / scale), ones * scale
 
-    block = 128 if activations == "fp8_block" else 32
-    blocks = pad_to(rows, len(rows), round_up(rows.shape[1], block)).unflatten(1, (-1, block))
+    blocks = pad_to(rows, round_up(rows.shape[1], form.columns)).unflatten(1, (-1, form.columns))
     amax = blocks.abs().amax(dim=2, keepdim=True)
-    if activations == "mxfp4":
-        scale, rounding = _mx_scale(amax, E2M1[-1]), _round_e2m1
+    if static_scale is not None:
+        scale = E4M3.round(amax / element.max / static_scale).clamp(min=E4M3.least_normal) * static_scale
     else:
-        scale, rounding = _fp8_scale(amax) if activations == "fp8_block" else _mx_scale(amax, FP8_MAX), _round_e4m3
-    return (rounding(blocks / scale) * scale).flatten(1)[:, : rows.shape[1]], ones
+        scale = (_mx_scale if activations.startswith("mx") else _dynamic_scale)(amax, element)
+    return (element.round(blocks / scale) * scale).flatten(1)[:, : rows.shape[1]], ones

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,14 +14,30 @@ from torch.nn import functional
 from .. import Call, Kernel, Layer, Unsupported
 from ..environment import device_arch
 from ._common import fp8_unit_recipe, pad_to, round_up
-from ._formats import dequantize_weights, quantize_activations
+from ._formats import ACTIVATIONS, WEIGHTS, dequantize_weights, quantize_activations
 
-FEATURES = ("weight_at=gemm1",)
 RECIPE = "gemm1=f32,glu=f32,gemm2=f32,weighted=f32,combine=f32,x_rule=rceil,mid_rule=rceil"
 
+Curve = Callable[[Layer, Tensor], Tensor]
+CURVES: dict[tuple[str, ...], Curve] = {
+    ("swiglu", "swiglustep", "silu_no_gate"): lambda layer, g: g * torch.sigmoid(layer.alpha * g),
+    ("geglu", "gelu_no_gate"): lambda _, g: functional.gelu(g),
+    ("geglu_tanh", "gelu_tanh_no_gate"): lambda _, g: functional.gelu(g, approximate="tanh"),
+    ("reglu2", "relu2_no_gate"): lambda _, g: g.relu().square(),
+    ("situv2",): lambda layer, g: layer.gate_cap * torch.tanh(g / layer.gate_cap) * torch.sigmoid(layer.alpha * g),
+}
+GLUS = {name: curve for names, curve in CURVES.items() for name in names}
+FEATURES = (
+    *(f"weights={name}" for name in WEIGHTS),
+    *(f"activations={name}" for name in ACTIVATIONS),
+    *(f"glu={name}" for name in GLUS),
+    *("weight_at=gemm1", "dtype=fp16", "smooth=1"),
+)
 
-def _multiply_f32(layer: Layer, values: Tensor, codes: Tensor, scales: Tensor | None) -> Tensor:
-    return values @ dequantize_weights(layer.weights, codes, scales).T
+
+def _matrix(layer: Layer, name: str, index: tuple[int, ...]) -> Tensor:
+    parts = (layer.tensors.get(name + suffix) for suffix in ("_scale", "_zero", "_tensor_scale"))
+    return dequantize_weights(layer.weights, layer.tensors[name][index], *(p if p is None else p[index] for p in parts))
 
 
 def _multiply_fp8(values: Tensor, codes: Tensor, scale: Tensor, fast: bool) -> Tensor:
@@ -30,10 +48,31 @@ def _multiply_fp8(values: Tensor, codes: Tensor, scale: Tensor, fast: bool) -> T
     return product[:, : len(codes)] * scale.flatten()
 
 
-def _glu(layer: Layer, gate: Tensor, up: Tensor) -> Tensor:
-    gate, up = gate.clamp(max=layer.limit), up.clamp(-layer.limit, layer.limit)
-    gate = functional.gelu(gate) if layer.glu == "geglu" else gate * torch.sigmoid(layer.alpha * gate)
-    return gate * (up + layer.beta)
+def _glu(layer: Layer, gate: Tensor, up: Tensor | None = None) -> Tensor:
+    curve = GLUS[layer.glu]
+    gate = (
+        curve(layer, gate).clamp(max=layer.limit)
+        if layer.glu == "swiglustep"
+        else curve(layer, gate.clamp(max=layer.limit))
+    )
+    if up is None:
+        return gate
+    up = up.clamp(-layer.limit, layer.limit)
+    return gate * ((layer.up_cap * torch.tanh(up / layer.up_cap) if layer.up_cap else up) + layer.beta)
+
+
+def _expert_inputs(
+    layer: Layer, activations: str, x: Tensor, routes: tuple[Tensor, Tensor, Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Each route's quantised input and its scale, from the routes' tokens, experts and weights."""
+    tokens, experts, weights = routes
+    if layer.weight_at != "input" and layer.x_smooth is None:
+        values, scales = quantize_activations(activations, x, layer.x_scale)
+        return values[tokens], scales[tokens]
+    x = (x[tokens] * weights).to(layer.dtype) if layer.weight_at == "input" else x[tokens]
+    return quantize_activations(
+        activations, x if layer.x_smooth is None else x * layer.x_smooth[experts], layer.x_scale
+    )
 
 
 def _choose_matmul(layer: Layer) -> tuple[str, str]:
@@ -49,16 +88,16 @@ def _choose_matmul(layer: Layer) -> tuple[str, str]:
 
 
 def load(layer: Layer) -> Kernel:
-    activations = "bf16" if layer.activations == "auto" else layer.activations
+    activations = layer.metadata.get("dtype", "bf16") if layer.activations == "auto" else layer.activations
     matmul, recipe = _choose_matmul(layer)
 
     def project(name: str, index: tuple[int, ...], values: Tensor, row_scales: Tensor) -> Tensor:
-        codes, scales, bias = layer.tensors[name][index], layer.tensors.get(f"{name}_scale"), layer.b1
         if matmul == "f32":
-            product = _multiply_f32(layer, values, codes, None if scales is None else scales[index])
+            product = values @ _matrix(layer, name, index).T
         else:
-            product = _multiply_fp8(values, codes, layer.tensors[f"{name}_scale"][index], matmul == "fp8-fast")
-        return product * row_scales + (bias[index] if bias is not None and name == "w1" else 0)
+            codes, scales = layer.tensors[name][index], layer.tensors[f"{name}_scale"][index]
+            product = _multiply_fp8(values, codes, scales, matmul == "fp8-fast")
+        return product * row_scales + (layer.b1[index] if layer.b1 is not None and name == "w1" else 0)
 
     def run(call: Call) -> Tensor:
         ids = layer.local_ids(call.topk_ids)
@@ -66,17 +105,18 @@ def load(layer: Layer) -> Kernel:
         experts, weights = ids[tokens, slots], call.topk_weights[tokens, slots, None]
         groups = [(expert, (experts == expert).nonzero()[:, 0]) for expert in experts.unique().tolist()]
 
-        if layer.weight_at == "input":
-            x, x_scales = quantize_activations(activations, (call.x[tokens] * weights).bfloat16(), layer.x_scale)
-        else:
-            x, x_scales = (part[tokens] for part in quantize_activations(activations, call.x, layer.x_scale))
+        x, x_scales = _expert_inputs(layer, activations, call.x, (tokens, experts, weights))
         if layer.weight_at == "gemm1":
             x_scales = x_scales * weights
         mid = torch.empty(len(tokens), layer.intermediate, device=layer.device)
         for expert, rows in groups:
-            mid[rows] = _glu(layer, *(project("w1", (expert, half), x[rows], x_scales[rows]) for half in (0, 1)))
+            mid[rows] = _glu(
+                layer, *(project("w1", (expert, half), x[rows], x_scales[rows]) for half in range(layer.w1.shape[1]))
+            )
         if layer.weight_at == "glu":
             mid *= weights
+        if layer.mid_smooth is not None:
+            mid *= layer.mid_smooth[experts]
         mid, mid_scales = quantize_activations(activations, mid, layer.mid_scale)
 
         terms = torch.zeros(*ids.shape, layer.hidden, device=layer.device)
@@ -86,6 +126,6 @@ def load(layer: Layer) -> Kernel:
                 z += layer.b2[expert] * (weights[rows] if layer.weight_at == "glu" else 1)
             terms[tokens[rows], slots[rows]] = z * weights[rows] if layer.weight_at == "output" else z
         call.activations, call.dispatch = activations, matmul
-        return terms.sum(dim=1).bfloat16()
+        return terms.sum(dim=1).to(layer.dtype)
 
     return Kernel(run, recipe, capturable=False)

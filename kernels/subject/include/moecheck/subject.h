@@ -39,20 +39,27 @@ typedef struct {
     int expert_offset; /* an id outside expert_offset ... expert_offset + experts - 1 adds nothing */
     const char *weights, *activations, *glu, *weight_at; /* spelt as in a case */
     double alpha, limit, beta;
-    const MoecheckTensor *w1, *w2;             /* [E,2,I,H], gate before up, and [E,H,I]; mxfp4 packs two a byte */
-    const MoecheckTensor *w1_scale, *w2_scale; /* NULL for bf16 weights */
+    const MoecheckTensor *w1, *w2;             /* [E,2,I,H], gate before up, and [E,H,I]; small codes are packed */
+    const MoecheckTensor *w1_scale, *w2_scale; /* NULL for bf16 and fp16 weights */
     const MoecheckTensor *b1, *b2;             /* F32 [E,2,I] and [E,H]; NULL without a bias */
-    float x_scale, mid_scale;                  /* for fp8_static activations, else 0 */
+    float x_scale, mid_scale;                  /* for fp8_static and nvfp4 activations, else 0 */
+    /* A subject that lists no features can ignore the rest. */
+    const char *dtype;                       /* of x and y: "bf16" or "fp16" */
+    int projections;                         /* the 2 in GEMM 1's shapes, which is 1 if the layer has no gate */
+    double gate_cap, up_cap;                 /* for situv2, else 0 */
+    const MoecheckTensor *w1_zero, *w2_zero; /* U8, shaped as the scales; NULL but for uint4 weights */
+    const MoecheckTensor *w1_tensor_scale, *w2_tensor_scale; /* F32 [E,2] and [E]; NULL but for nvfp4 weights */
+    const MoecheckTensor *x_smooth, *mid_smooth;             /* F32 [E,H] and [E,I]; NULL without smooth=1 */
 } MoecheckLayer;
 
 /* In device memory. */
 typedef struct {
     int tokens;
-    const uint16_t *x;         /* bf16 [tokens][hidden]; a row of NaN is padding, and its output is not judged */
+    const uint16_t *x;         /* dtype [tokens][hidden]; a row of NaN is padding, and its output is not judged */
     const int32_t *topk_ids;   /* [tokens][top_k], global */
     const float *topk_weights; /* [tokens][top_k] */
     const float *logits;       /* [tokens][global_experts] if `load` replied wants=logits, else NULL */
-    uint16_t *y;               /* bf16 [tokens][hidden], to be written whole */
+    uint16_t *y;               /* dtype [tokens][hidden], to be written whole */
 } MoecheckBatch;
 
 /* An all-reduce, in device memory. */
