@@ -88,14 +88,18 @@ bool file_read(const char *path, size_t max_bytes, Text *text, Error *error) {
     if (!stream)
         return FAIL(error, "cannot read %s: %s", path, strerror(errno));
     char chunk[16384];
-    size_t total = 0;
-    for (size_t count; (count = fread(chunk, 1, sizeof chunk, stream)) > 0 && (total += count) <= max_bytes;)
-        text_append(text, chunk, count);
+    struct stat status;
+    bool too_large =
+        fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size > max_bytes;
+    for (size_t count, total = 0; !too_large && (count = fread(chunk, 1, sizeof chunk, stream)) > 0;) {
+        too_large = (total += count) > max_bytes;
+        text_append(text, chunk, too_large ? 0 : count);
+    }
     int failure = ferror(stream) ? errno : 0;
     fclose(stream);
     if (failure)
         return FAIL(error, "cannot read %s: %s", path, strerror(failure));
-    if (total > max_bytes)
+    if (too_large)
         return FAIL(error, "%s is larger than the limit of %zu bytes", path, max_bytes);
     return !text->failed || FAIL_NO_MEMORY(error);
 }

@@ -23,7 +23,8 @@ steps:
       trap 'git worktree remove --force moecheck-base' EXIT
       git -C moecheck-base submodule update --init --recursive
 
-      # Failures here (status 1) are what the pull request is compared with.
+      # Failures here (status 1) are what the pull request is compared with. They excuse only the same
+      # failures, no worse; if the kernel crashes in every row both times, there is no verdict.
       PYTHONPATH=moecheck-base judge --out moecheck-runs/base || [ $$? -eq 1 ]
       status=0 style=success
       PYTHONPATH=. judge --out moecheck-runs/new --baseline moecheck-runs/base --known-failures known-failures.csv ||

@@ -36,7 +36,8 @@ jobs:
           submodules: recursive
           persist-credentials: false
 
-      # Failures here (status 1) are what the pull request is compared with.
+      # Failures here (status 1) are what the pull request is compared with. They excuse only the same
+      # failures, no worse; if the kernel crashes in every row both times, there is no verdict.
       - name: Judge the base
         run: |
           PYTHONPATH=base moecheck run --kernel "$KERNEL" --suite gate --weights "$WEIGHTS" --activations "$ACTIVATIONS" \

@@ -4,7 +4,8 @@
 #     sbatch slurm-array.sh FOLDER ARGUMENT...
 #
 # The arguments are those of `moecheck run`. Each task writes FOLDER/shard-N, so FOLDER must be on shared storage.
-# If tasks were stopped, submit the whole array again: each goes on where it left off.
+# If tasks were stopped, submit the whole array again: each goes on where it left off. Finished tasks are checked
+# again, and one whose kernel has changed exits 2, so give each build a FOLDER of its own.
 #SBATCH --job-name=moecheck
 #SBATCH --array=1-4
 #SBATCH --gres=gpu:1

@@ -191,6 +191,10 @@ bool spec_key_set(Spec *spec, SpecKey key, const char *value, NumberStyle number
     }
 }
 
+bool spec_key_is_text(SpecKey key) {
+    return FIELDS[key].type == FIELD_TEXT;
+}
+
 static bool is_unset(const Spec *spec, SpecKey key) {
     if (FIELDS[key].type == FIELD_TEXT)
         return !**(const char *const *)((const char *)spec + FIELDS[key].offset);

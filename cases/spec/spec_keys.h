@@ -52,6 +52,8 @@ enum { EARLIER_CALL_EXCESS = 9 };
 
 /* Sets a key from one trimmed value, which a text key goes on pointing to. */
 bool spec_key_set(Spec *spec, SpecKey key, const char *value, NumberStyle numbers, Error *error);
+/* Whether its value is free text, in which spaces and letter case count. */
+bool spec_key_is_text(SpecKey key);
 bool spec_keys_in_range(const Spec *spec, Error *error);
 
 /* In a value, %2C stands for a comma, %7C for a bar and so on. Any other % is itself. */

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "harness/cli/args.h"
-
-/* Where several apply, bad usage comes before a failure, and a failure before no verdict. */
-enum { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_USAGE = 2, STATUS_NO_VERDICT = 3 };
+#include "reports/compare/decision.h"
 
 enum { COMMAND_MAX_GROUPS = 4, OPERANDS_UNLIMITED = -1 };
 

@@ -19,8 +19,13 @@ static int compare(const Args *args, Error *error) {
     if (!read_pairing_rules(args, &options.rules, error))
         return STATUS_USAGE;
     Gate gate;
-    int status = gate_open(&gate, &options, error) ? gate_judge(&gate, args->operands[1], args_text(args, "out"), error)
-                                                   : STATUS_USAGE;
+    RunSet runs = {0};
+    Decision decision = {0};
+    bool ok = gate_open(&gate, &options, error) && run_set_load(&runs, &args->operands[1], 1, true, error) &&
+              gate_decide(&gate, &runs, &decision, error) && gate_announce(&decision, args_text(args, "out"), error);
+    int status = ok ? decision.status : STATUS_USAGE;
+    decision_free(&decision);
+    run_set_free(&runs);
     gate_close(&gate);
     return status;
 }
@@ -31,7 +36,7 @@ const Command COMMAND_COMPARE = {
     .usage = "BASE_DIR NEW_DIR [--known-failures FILE] [--out DIR]",
     .details =
         "Each folder is a run, a plan, or a folder of shards. New failures, degraded rows and lost rows exit 1.\n"
-        "An incomplete run, a missing shard, or another seed or generator version exits 3.",
+        "Runs that are incomplete or cannot be compared exit 3. The status is the one that run --baseline gives.",
     .example = "moecheck compare runs/main runs/pr --known-failures known-failures.csv --out gate",
     .flags =
         (const Flag[]){

@@ -14,7 +14,6 @@ typedef struct {
     SubjectSelection subjects;
     Recipe recipe;
     Text replay_flags;
-    bool gated;
     Gate gate;
     double fuzz_seconds;
     FormatFilter formats;
@@ -74,9 +73,9 @@ static bool read_request(const Args *args, Request *request, Run *run, Error *er
         return false;
     GateOptions gate = {
         args_text(args, "baseline"), args_text(args, "known-failures"), {.partial = run->shard.count > 0}};
-    request->gated = gate.baseline != NULL;
+    run->baseline = gate.baseline;
     return select_subjects_for(args, run->fuzzing ? NULL : &request->cases, &request->subjects, error) &&
-           (!request->gated || gate_open(&request->gate, &gate, error));
+           (!run->baseline || gate_open(&request->gate, &gate, error));
 }
 
 /* If no subject started, the folder is left with only the logs, so that the same --out can be used again. */
@@ -87,28 +86,50 @@ static void judge(const Request *request, Run *run) {
     bool ok = run_writer_save(run->writer, &error) && run_rows(run, &error) &&
               (!run->fuzzing || run_fuzz(run, &request->formats, request->seed, request->fuzz_seconds, &error));
     if (ok && run_live_subjects(run) == run->subject_count)
-        ok = run->complete = run_writer_finish(run->writer, &error);
+        ok = run_finish(run, &error);
     if (!ok)
         console_note("%s", error.message);
 }
 
-static int conclude(Request *request, const Run *run, Error *error) {
-    bool comparing = request->gated && run->complete;
-    run_print_findings(run, !comparing);
-    /* Against a baseline a failure may be an old one, so only the comparison can call it a regression. */
-    int status = run->totals.failed && !request->gated ? STATUS_FAILED : STATUS_OK;
-    if (comparing) {
-        putchar('\n');
-        status = gate_judge(&request->gate, run->folder, run->folder, error);
+/* What is stored decides. Only a run that did not get as far as saying so in its folder needs a gap added. */
+static bool read_back(const Run *run, RunSet *stored, Error *error) {
+    if (run_writer_has_saved(run->writer) && !run_set_load(stored, &run->folder, 1, false, error))
+        return false;
+    if (!run->complete) {
+        stored->gap_count = 0;
+        run_set_add_gap(stored, run_live_subjects(run) < run->subject_count ? "a subject did not start"
+                                                                            : "the run is incomplete");
     }
-    if (status == STATUS_USAGE)
-        return status;
-    *error = (Error){""}; /* a step that succeeded may have left a message about something that it tried */
-    if (run->complete && totals_count(&run->totals, FINDING_MISSED))
-        status = STATUS_FAILED;
-    if (status == STATUS_OK && run_doubt(run))
-        status = STATUS_NO_VERDICT;
-    run_print_conclusion(run, status);
+    return !stored->arena.failed || FAIL_NO_MEMORY(error);
+}
+
+static bool decide_run(Request *request, const Run *run, RunSet *stored, Decision *decision, Error *error) {
+    if (!read_back(run, stored, error))
+        return false;
+    if (!run->baseline || !stored->count)
+        return decide(decision, stored, NULL, error);
+    /* The rows that an interrupted run did not come to are not lost. */
+    request->gate.comparison.rules.partial |= interrupted() && !run->complete;
+    return gate_decide(&request->gate, stored, decision, error);
+}
+
+static int conclude(Request *request, const Run *run, Error *error) {
+    RunSet stored = {0};
+    Decision decision = {0};
+    bool ok = decide_run(request, run, &stored, &decision, error);
+    if (ok)
+        run_print_findings(run, &decision);
+    if (ok && decision.comparison) {
+        putchar('\n');
+        ok = gate_announce(&decision, run->complete ? run->folder : NULL, error);
+    }
+    if (ok) {
+        *error = (Error){""}; /* a step that succeeded may have left a message about something that it tried */
+        run_print_conclusion(run, &decision);
+    }
+    int status = ok ? decision.status : run->complete ? STATUS_USAGE : STATUS_NO_VERDICT;
+    decision_free(&decision);
+    run_set_free(&stored);
     return status;
 }
 

@@ -1,5 +1,6 @@
 #include "harness/judge/tally.h"
 
+#include "base/names.h"
 #include "cases/workload.h"
 
 #include <inttypes.h>
@@ -21,28 +22,16 @@ static const char *keep_text(const Tally *tally, Text *text) {
     return copy;
 }
 
+Cause expected_cause(const Spec *spec) {
+    int cause = names_find(CAUSE_NAMES, spec->expect);
+    return cause < 0 ? CAUSE_NONE : (Cause)cause;
+}
+
 Tally tally_begin(ResultRow *row, const Spec *spec, Arena *arena) {
     Tally tally = {.row = row, .arena = arena};
-    *row = (ResultRow){.format = REPORT_FORMAT_VERSION,
-                       .generator = GENERATOR_VERSION,
-                       .kernel = "",
-                       .arch = "",
-                       .label = "",
-                       .spec = "",
-                       .case_name = "",
-                       .data = "",
-                       .recipe = "",
-                       .dispatch = "",
-                       .verdict = VERDICT_INCONCLUSIVE,
-                       .rms_error = NAN,
-                       .max_error = NAN,
-                       .envelope = NAN,
-                       .gain = NAN,
-                       .noise = NAN,
-                       .diagnosis = "",
-                       .message = "",
-                       .activations = "",
-                       .model = ""};
+    *row = row_blank();
+    row->generator = GENERATOR_VERSION;
+    row->verdict = VERDICT_INCONCLUSIVE;
     if (spec) {
         Text text = {0};
         spec_format(spec, &text);
@@ -51,6 +40,8 @@ Tally tally_begin(ResultRow *row, const Spec *spec, Arena *arena) {
         row->model = keep(&tally, spec->model);
         row->data = DATA_FAMILY_NAMES[spec->data];
         row->rank = spec->rank;
+        row->expect = expected_cause(spec);
+        row->for_kernel = keep(&tally, spec->kernel);
     }
     return tally;
 }

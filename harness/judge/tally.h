@@ -13,6 +13,8 @@ typedef struct {
     Recipe recipe;
 } Tally;
 
+/* CAUSE_NONE if the case expects no failure. */
+Cause expected_cause(const Spec *spec);
 /* Fills the columns that the spec decides and empties the others. `spec` may be NULL. */
 Tally tally_begin(ResultRow *row, const Spec *spec, Arena *arena);
 void tally_judgement(Tally *tally, const Judgement *judgement, int call_number, const Call *call);

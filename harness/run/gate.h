@@ -1,7 +1,7 @@
-/* The gate, for `compare` and `run --baseline`: prints a comparison, saves it and gives the exit status. */
+/* The gate, for `compare` and `run --baseline`: prints a comparison, saves it and has it decided. */
 #pragma once
 
-#include "reports/compare/comparison.h"
+#include "reports/compare/decision.h"
 
 typedef struct {
     const char *baseline;       /* a run, a plan, or a folder of shards */
@@ -12,11 +12,13 @@ typedef struct {
 typedef struct {
     RunSet baseline;
     KnownFailures known;
-    PairingRules rules;
+    Comparison comparison;
 } Gate;
 
 /* Reads both inputs, so that a mistake in them shows before a long run. Close the gate even if this fails. */
 bool gate_open(Gate *gate, const GateOptions *options, Error *error);
-/* Returns a STATUS_. Unless `out` is NULL, writes compare.csv, compare.md and junit.xml there. */
-int gate_judge(Gate *gate, const char *new_run, const char *out, Error *error);
+/* Once for a gate, which must outlast the decision. Free that even if this fails. */
+bool gate_decide(Gate *gate, const RunSet *new_runs, Decision *decision, Error *error);
+/* Prints the comparison. Unless `out` is NULL, writes compare.csv, compare.md and junit.xml there. */
+bool gate_announce(const Decision *decision, const char *out, Error *error);
 void gate_close(Gate *gate);

@@ -1,6 +1,7 @@
 #include "base/names.h"
 #include "base/process/process.h"
 #include "harness/cli/console.h"
+#include "harness/judge/tally.h"
 #include "harness/run/run.h"
 #include "harness/subject/kernels.h"
 
@@ -42,21 +43,22 @@ static bool is_meant_for_any(const Run *run, const Spec *spec) {
 }
 
 /* A row that suits no default kernel goes to the first, whose refusal says why. */
-static bool is_offered(const Run *run, size_t subject, const Spec *spec) {
+bool run_offers(const Run *run, size_t subject, const Spec *spec) {
     return is_meant_for(run, run->subjects[subject].choice, spec) ||
            (subject == 0 && !*spec->kernel && !is_meant_for_any(run, spec));
 }
 
-static bool count_row(Run *run, Group *group, size_t row, TotalsEntry entry, Error *error) {
-    group->taken[row] |= entry.row->verdict != VERDICT_UNSUPPORTED;
-    entry.spec = &group->specs[row];
-    entry.optional = group->optional;
-    return totals_add(&run->totals, entry, error);
+static void count_row(Run *run, Group *group, size_t row, size_t subject, const ResultRow *result) {
+    group->taken[row] |= result->verdict != VERDICT_UNSUPPORTED;
+    run->subjects[subject].judged |= row_is_judged(result);
+    run->judged += row_is_judged(result);
+    run->failed += result->verdict == VERDICT_FAIL && !result->expect;
 }
 
-static bool record(Run *run, Group *group, size_t row, size_t subject, const Trial *trial, Error *error) {
-    TotalsEntry entry = {.subject = subject, .row = &trial->row, .missed_dispatch = trial->missed_dispatch};
-    return count_row(run, group, row, entry, error) && run_writer_add(run->writer, &trial->row, error);
+static bool record(Run *run, Group *group, size_t row, size_t subject, Trial *trial, Error *error) {
+    trial->row.optional = group->optional;
+    count_row(run, group, row, subject, &trial->row);
+    return run_writer_add(run->writer, &trial->row, error);
 }
 
 /* Takes over the trial. */
@@ -75,8 +77,8 @@ static void show_progress(const Run *run, const Subject *subject, const Group *g
     char position[64] = "fuzzing";
     if (!group->optional)
         snprintf(position, sizeof position, "row %zu of %zu", run->rows_done + row + 1, run->rows->count);
-    console_progress("%s, %zu judged, %zu failed: %s, %s", position, run->totals.judged, run->totals.failed,
-                     subject_name(subject), group->specs[row].name);
+    console_progress("%s, %zu judged, %zu failed: %s, %s", position, run->judged, run->failed, subject_name(subject),
+                     group->specs[row].name);
 }
 
 static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *error) {
@@ -101,25 +103,21 @@ static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *er
     return ok;
 }
 
-static bool count_earlier_row(Run *run, Group *group, size_t row, size_t subject, const ResultRow *earlier,
-                              Error *error) {
-    bool missed =
-        earlier->verdict == VERDICT_INCONCLUSIVE && !strstr(earlier->dispatch, group->specs[row].expect_dispatch);
-    return count_row(run, group, row, (TotalsEntry){.subject = subject, .row = earlier, .missed_dispatch = missed},
-                     error);
+ResultRow run_row_name(const Run *run, size_t subject, const Spec *spec, Text *storage) {
+    storage->length = 0;
+    spec_format(spec, storage);
+    return (ResultRow){.kernel = subject_name(run->subjects[subject].subject),
+                       .arch = subject_arch(run->subjects[subject].subject),
+                       .label = run->label ? run->label : "",
+                       .spec = text_string(storage)};
 }
 
 /* Judges the row, unless this run or the one that it resumes has done so. */
 static bool offer_row(Run *run, Group *group, size_t row, size_t number, Error *error) {
-    const Subject *subject = run->subjects[number].subject;
-    if (run->subjects[number].lost || !is_offered(run, number, &group->specs[row]))
+    if (run->subjects[number].lost || !run_offers(run, number, &group->specs[row]))
         return true;
     Text spec = {0}, key = {0};
-    spec_format(&group->specs[row], &spec);
-    ResultRow wanted = {.kernel = subject_name(subject),
-                        .arch = subject_arch(subject),
-                        .label = run->label ? run->label : "",
-                        .spec = text_string(&spec)};
+    ResultRow wanted = run_row_name(run, number, &group->specs[row], &spec);
     row_key(&wanted, &key);
     const ResultRow *earlier = run_writer_find_earlier(run->writer, &wanted);
     bool repeated = key_index_find(&run->tried, text_string(&key)) != KEY_ABSENT;
@@ -129,8 +127,9 @@ static bool offer_row(Run *run, Group *group, size_t row, size_t number, Error *
     text_free(&key);
     if (!ok || repeated)
         return ok;
-    return earlier ? count_earlier_row(run, group, row, number, earlier, error)
-                   : try_row(run, group, row, number, error);
+    if (earlier)
+        count_row(run, group, row, number, earlier);
+    return earlier || try_row(run, group, row, number, error);
 }
 
 static bool is_large(const Spec *spec) {
@@ -165,6 +164,25 @@ static bool run_group(Run *run, Group *group, Error *error) {
     return ok;
 }
 
+/* A subject that has declined this shard's rows is not idle if it takes any of the others'. */
+static bool try_other_shards(Run *run, size_t number, Error *error) {
+    Subject *subject = run->subjects[number].subject;
+    bool ok = true, taken = false;
+    for (size_t i = 0; ok && !taken && !interrupted() && i < run->unsharded_rows.count; i++) {
+        const Spec *spec = &run->unsharded_rows.specs[i];
+        if (!run_offers(run, number, spec))
+            continue;
+        Trial trial = {0};
+        ok = trial_run(run->workbench, subject, spec, &(TrialOptions){.skip_diagnosis = true}, &trial, error);
+        taken = !trial.not_started && trial.row.verdict != VERDICT_UNSUPPORTED;
+        trial_free(&trial);
+    }
+    if (ok && taken)
+        environment_set(run_writer_environment(run->writer), subject_name(subject), subject_arch(subject),
+                        ENV_TAKES_OTHER_SHARDS, "yes");
+    return ok && (!interrupted() || FAIL(error, "interrupted"));
+}
+
 bool run_rows(Run *run, Error *error) {
     const SpecList *rows = run->rows;
     while (run->rows_done < rows->count) {
@@ -179,6 +197,9 @@ bool run_rows(Run *run, Error *error) {
             return false;
         run->rows_done += group.count;
     }
+    for (size_t i = 0; i < run->subject_count && run->judged && !run->selection->by_default; i++)
+        if (!run->subjects[i].judged && !run->subjects[i].lost && !try_other_shards(run, i, error))
+            return false;
     return true;
 }
 

@@ -1,18 +1,19 @@
 /* One run of subjects over rows, from its folder to its exit status. The parts are setup.c (the folder,
- * its facts and the subjects), rows.c (the trials), fuzz.c and summary.c. */
+ * its facts and the subjects), resume.c, rows.c (the trials), fuzz.c and summary.c. */
 #pragma once
 
-#include "harness/run/totals.h"
 #include "harness/selection/selection.h"
 #include "harness/selection/shard.h"
 #include "harness/trial/trial.h"
+#include "reports/compare/decision.h"
 #include "reports/store/run_writer.h"
 
 typedef struct {
     const SubjectChoice *choice;
     Subject *subject;
     const char *log_path;
-    bool lost; /* it would not start, or start again, so it has no verdict on its remaining rows */
+    bool lost;   /* it would not start, or start again, so it has no verdict on its remaining rows */
+    bool judged; /* on some row */
 } RunSubject;
 
 /* Set the first group of fields and zero the rest. */
@@ -22,7 +23,7 @@ typedef struct {
     Shard shard;
     const char *folder; /* NULL: a new one under moecheck-runs */
     bool resume, allow_unsupported, fuzzing;
-    const char *label, *recipe_text; /* may be NULL */
+    const char *label, *recipe_text, *baseline; /* may be NULL */
     const Recipe *recipe;
     const char *replay_flags; /* what a replay needs besides subject and case, each after a space */
 
@@ -30,8 +31,9 @@ typedef struct {
     size_t subject_count;
     RunWriter *writer;
     Workbench *workbench;
-    Totals totals;
-    KeyIndex tried; /* so that a subject is given each spec once */
+    SpecList unsharded_rows; /* empty unless there are other shards */
+    size_t judged, failed;   /* rows, for the progress line */
+    KeyIndex tried;          /* so that a subject is given each spec once */
     size_t rows_done, rows_for_others;
     bool complete;
     Arena arena;
@@ -43,6 +45,16 @@ bool run_open(Run *run, Error *error);
 /* Stops the subjects and unlocks the folder. */
 void run_close(Run *run);
 size_t run_live_subjects(const Run *run);
+bool run_subject_is_named(const RunSubject *subject, const char *kernel, const char *arch);
+/* Stops the subjects, notes how they ended, and marks the folder complete. */
+bool run_finish(Run *run, Error *error);
+
+/* Refuses to go on with a run whose subjects are not as they were, by what they say or by what they do. */
+bool run_check_resumable(Run *run, Error *error);
+/* Whether the row is one for that subject. */
+bool run_offers(const Run *run, size_t subject, const Spec *spec);
+/* The key of the row that a subject would give. */
+ResultRow run_row_name(const Run *run, size_t subject, const Spec *spec, Text *storage);
 
 /* These return false if moecheck itself failed or was interrupted. */
 bool run_rows(Run *run, Error *error);
@@ -52,7 +64,5 @@ bool run_optional_row(Run *run, const Spec *spec, bool *taken, Error *error);
 bool run_fuzz(Run *run, const FormatFilter *filter, uint64_t seed, double seconds, Error *error);
 
 /* The table, then each finding with the command that replays it, unless a comparison is going to list failures. */
-void run_print_findings(const Run *run, bool with_failures);
-/* NULL, or why the run has no verdict even if nothing failed. */
-const char *run_doubt(const Run *run);
-void run_print_conclusion(const Run *run, int status);
+void run_print_findings(const Run *run, const Decision *decision);
+void run_print_conclusion(const Run *run, const Decision *decision);

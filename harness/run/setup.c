@@ -5,6 +5,8 @@
 #include "harness/cli/identity.h"
 #include "harness/run/run.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -37,6 +39,38 @@ static bool record_facts(Run *run, Error *error) {
     return true;
 }
 
+/* How many folders down from its baseline the run is written, or 0 if it lies elsewhere. */
+static int depth_in_baseline(const Run *run) {
+    char baseline[PATH_MAX], folder[PATH_MAX];
+    if (!run->baseline || !realpath(run->baseline, baseline) || !realpath(run->folder, folder))
+        return 0;
+    size_t length = strlen(baseline);
+    int depth = 0;
+    if (strncmp(folder, baseline, length) == 0 && folder[length] == '/')
+        for (const char *at = folder + length; *at; at++)
+            depth += *at == '/';
+    return depth;
+}
+
+/* Unlike the facts above, these may change when the run is resumed. */
+static void record_choices(Run *run) {
+    Environment *environment = run_writer_environment(run->writer);
+    environment_set(environment, "", "", ENV_ALLOW_UNSUPPORTED, run->allow_unsupported ? "yes" : "no");
+    environment_set(environment, "", "", ENV_SUBJECTS, run->selection->by_default ? "default" : "named");
+    char text[16];
+    int depth = depth_in_baseline(run);
+    snprintf(text, sizeof text, "%d", depth);
+    if (depth)
+        environment_set(environment, "", "", ENV_DEPTH_IN_BASELINE, text);
+}
+
+static bool keep_shard(Run *run, Error *error) {
+    for (size_t i = 0; run->shard.count > 1 && i < run->rows->count; i++)
+        if (!spec_list_add(&run->unsharded_rows, &run->rows->specs[i], error))
+            return false;
+    return shard_keep(run->shard, run->rows, error);
+}
+
 static const char *name_log(Run *run, size_t number) {
     const SubjectChoice *choice = &run->selection->choices[number];
     if (run->selection->count == 1)
@@ -46,7 +80,7 @@ static const char *name_log(Run *run, size_t number) {
     return path_join(&run->arena, run->folder, name);
 }
 
-static bool is_named(const RunSubject *subject, const char *kernel, const char *arch) {
+bool run_subject_is_named(const RunSubject *subject, const char *kernel, const char *arch) {
     return !subject->lost && strcmp(subject_name(subject->subject), kernel) == 0 &&
            strcmp(subject_arch(subject->subject), arch) == 0;
 }
@@ -66,37 +100,11 @@ static bool start_subject(Run *run, size_t number, Error *error) {
     if (added->lost && !interrupted())
         console_note("%s did not start: %s (see %s)", added->choice->flags, why.message, added->log_path);
     for (size_t i = 0; i < number && !added->lost; i++)
-        if (is_named(&run->subjects[i], subject_name(added->subject), subject_arch(added->subject)))
+        if (run_subject_is_named(&run->subjects[i], subject_name(added->subject), subject_arch(added->subject)))
             return FAIL(error,
                         "%s and %s are both '%s' on %s, so their rows could not be told apart; run them separately",
                         run->subjects[i].choice->flags, added->choice->flags, subject_name(added->subject),
                         subject_arch(added->subject));
-    return true;
-}
-
-/* A requeued job may get another node, or another of its GPUs. */
-static bool may_change(const char *key) {
-    return strcasestr(key, "visible_devices") || strcasestr(key, "host");
-}
-
-/* Rows from two builds of a kernel must not pass as one run. */
-static bool check_earlier_subjects(const Run *run, Error *error) {
-    const Environment *earlier = &run_writer_earlier(run->writer)->environment;
-    for (const EnvEntry *entry = earlier->entries; entry && entry < earlier->entries + earlier->count; entry++) {
-        if (!*entry->kernel)
-            continue;
-        const RunSubject *subject = run->subjects, *end = subject + run->subject_count;
-        while (subject < end && !is_named(subject, entry->kernel, entry->arch))
-            subject++;
-        if (subject == end && run_live_subjects(run) < run->subject_count)
-            continue;
-        if (subject == end)
-            return FAIL(error, "it began with %s on %s, which is not among the subjects now", entry->kernel,
-                        entry->arch);
-        const char *now = environment_get(run_writer_environment(run->writer), entry->kernel, entry->arch, entry->key);
-        if (strcmp(now, entry->value) != 0 && !may_change(entry->key))
-            return FAIL(error, "%s's %s was '%.300s' and is '%.300s'", entry->kernel, entry->key, entry->value, now);
-    }
     return true;
 }
 
@@ -115,7 +123,7 @@ static bool start_subjects(Run *run, Error *error) {
         environment_set(environment, subject_name(subject), subject_arch(subject), ENV_SUBJECT,
                         run->subjects[i].choice->flags);
     }
-    return check_earlier_subjects(run, error) || FAIL_WITHIN(error, "cannot resume %s", run->folder);
+    return !is_resuming(run) || run_check_resumable(run, error) || FAIL_WITHIN(error, "cannot resume %s", run->folder);
 }
 
 bool run_open(Run *run, Error *error) {
@@ -123,8 +131,21 @@ bool run_open(Run *run, Error *error) {
         return false;
     run->writer = run_writer_open(run->folder, run->resume ? RUN_WRITER_RESUME : RUN_WRITER_NEW, error);
     run->workbench = run->writer ? workbench_create(error) : NULL;
-    return run->workbench && record_facts(run, error) && shard_keep(run->shard, run->rows, error) &&
-           start_subjects(run, error);
+    if (!run->workbench || !record_facts(run, error))
+        return false;
+    record_choices(run);
+    return keep_shard(run, error) && start_subjects(run, error);
+}
+
+bool run_finish(Run *run, Error *error) {
+    for (size_t i = 0; i < run->subject_count; i++) {
+        Subject *subject = run->subjects[i].subject;
+        subject_stop(subject);
+        if (*subject_bad_exit(subject))
+            environment_set(run_writer_environment(run->writer), subject_name(subject), subject_arch(subject),
+                            ENV_BAD_EXIT, subject_bad_exit(subject));
+    }
+    return run->complete = run_writer_finish(run->writer, error);
 }
 
 size_t run_live_subjects(const Run *run) {
@@ -146,7 +167,7 @@ void run_close(Run *run) {
             unlink(log);
     }
     run_writer_close(run->writer);
-    totals_free(&run->totals);
+    spec_list_free(&run->unsharded_rows);
     key_index_free(&run->tried);
     arena_free(&run->arena);
 }

@@ -13,36 +13,41 @@ static const char *percent(Arena *arena, double value) {
     return isnan(value) ? "-" : arena_printf(arena, "%.3f%%", 100 * value);
 }
 
-/* False if the subject has no row. */
-static bool fill_table_row(const Run *run, size_t subject, const char **cells, Arena *arena) {
-    Outcome total = {.rms_error = NAN, .envelope = NAN};
-    for (size_t i = 0; i < run->totals.count; i++) {
-        const Outcome *outcome = &run->totals.outcomes[i];
-        if (outcome->subject != subject)
-            continue;
-        total.row = outcome->row;
-        total.rms_error = fmax(total.rms_error, outcome->rms_error);
-        total.envelope = fmax(total.envelope, outcome->envelope);
-        for (size_t verdict = 0; verdict < COUNT_OF(total.verdicts); verdict++)
-            total.verdicts[verdict] += outcome->verdicts[verdict];
-    }
-    *cells++ = total.row.kernel;
-    *cells++ = total.row.arch;
-    for (size_t verdict = 0; verdict < COUNT_OF(total.verdicts); verdict++)
-        *cells++ = arena_printf(arena, "%zu", total.verdicts[verdict]);
-    *cells++ = percent(arena, total.rms_error);
-    *cells = percent(arena, total.envelope);
-    return total.row.kernel != NULL;
+static bool is_by(const ResultRow *row, const RunSubject *subject) {
+    return strcmp(row->kernel, subject_name(subject->subject)) == 0 &&
+           strcmp(row->arch, subject_arch(subject->subject)) == 0;
 }
 
-static void print_table(const Run *run) {
+/* False if the subject has no row. */
+static bool fill_table_row(const RunSet *runs, const RunSubject *subject, const char **cells, Arena *arena) {
+    size_t rows = 0, verdicts[VERDICT_UNSUPPORTED + 1] = {0};
+    double rms_error = NAN, envelope = NAN;
+    for (RunRow stored = {0}; run_set_next(runs, &stored);) {
+        const ResultRow *row = stored.row;
+        if (!is_by(row, subject))
+            continue;
+        rows++;
+        verdicts[row->verdict]++;
+        rms_error = row_is_judged(row) ? fmax(rms_error, row->rms_error) : rms_error;
+        envelope = row_is_judged(row) ? fmax(envelope, row->envelope) : envelope;
+    }
+    *cells++ = subject_name(subject->subject);
+    *cells++ = subject_arch(subject->subject);
+    for (size_t verdict = 0; verdict < COUNT_OF(verdicts); verdict++)
+        *cells++ = arena_printf(arena, "%zu", verdicts[verdict]);
+    *cells++ = percent(arena, rms_error);
+    *cells = percent(arena, envelope);
+    return rows > 0;
+}
+
+static void print_table(const Run *run, const RunSet *runs) {
     static const char *const header[TABLE_COLUMNS] = {"kernel",       "arch",        "pass",      "fail",
                                                       "inconclusive", "unsupported", "worst RMS", "envelope"};
     Arena arena = {0};
     const char **cells = ARENA_NEW(&arena, const char *, (run->subject_count + 1) * TABLE_COLUMNS);
     size_t rows = 1;
     for (size_t subject = 0; cells && subject < run->subject_count; subject++)
-        rows += fill_table_row(run, subject, cells + rows * TABLE_COLUMNS, &arena);
+        rows += fill_table_row(runs, &run->subjects[subject], cells + rows * TABLE_COLUMNS, &arena);
     if (rows > 1 && !arena.failed) {
         Document document = {.style = DOCUMENT_PLAIN};
         document_table(&document, memcpy(cells, header, sizeof header), rows, TABLE_COLUMNS);
@@ -58,11 +63,13 @@ static void print_line(int indent, Text *line) {
     text_free(line);
 }
 
-static void print_replay(const Run *run, const Outcome *outcome) {
+static void print_replay(const Run *run, RunRow stored) {
+    const ResultRow *row = stored.row;
     Text line = {0};
-    text_printf(&line, "moecheck run %s%s", run->subjects[outcome->subject].choice->flags, run->replay_flags);
+    text_printf(&line, "moecheck run %s%s",
+                environment_get(&stored.folder->environment, row->kernel, row->arch, ENV_SUBJECT), run->replay_flags);
     text_printf(&line, " --case ");
-    text_append_shell_word(&line, outcome->row.spec);
+    text_append_shell_word(&line, row->spec);
     print_line(2, &line);
 }
 
@@ -79,8 +86,7 @@ static const struct {
     [FINDING_CAUGHT] = {"caught", COLOUR_GREEN, SIZE_MAX},
 };
 
-static void print_outcome(const Run *run, const Outcome *outcome, Finding finding) {
-    const ResultRow *row = &outcome->row;
+static void print_outcome(const Run *run, const CaseOutcome *outcome, const ResultRow *row, CaseFinding finding) {
     Text line = {0};
     putchar('\n');
     console_highlight(HEADINGS[finding].colour, HEADINGS[finding].tag);
@@ -92,7 +98,7 @@ static void print_outcome(const Run *run, const Outcome *outcome, Finding findin
         text_printf(&line, " (and %zu more row%s of this case)", others, plural(others));
     print_line(1, &line);
     if (finding == FINDING_MISSED)
-        text_printf(&line, "expected %s, but got ", CAUSE_NAMES[outcome->expected]);
+        text_printf(&line, "expected %s, but got ", CAUSE_NAMES[row->expect]);
     describe_outcome(row, &line);
     print_line(2, &line);
     if (finding == FINDING_FAILED && row->mismatch_count) {
@@ -101,60 +107,45 @@ static void print_outcome(const Run *run, const Outcome *outcome, Finding findin
                worst->column, worst->got, worst->expected, worst->lo, worst->hi);
     }
     if (finding < FINDING_UNSUPPORTED)
-        print_replay(run, outcome);
+        print_replay(run, (RunRow){row, outcome->telling.folder});
 }
 
-static void print_all(const Run *run, Finding finding) {
+static void print_all(const Run *run, const Outcomes *outcomes, CaseFinding finding) {
     size_t count = 0, most = HEADINGS[finding].most;
-    for (size_t i = 0; i < run->totals.count; i++)
-        if (totals_finding(&run->totals, &run->totals.outcomes[i]) == finding && count++ < most)
-            print_outcome(run, &run->totals.outcomes[i], finding);
+    for (size_t i = 0; i < outcomes->count; i++) {
+        const ResultRow *row = outcome_shows(outcomes, &outcomes->cases[i], finding);
+        if (row && count++ < most)
+            print_outcome(run, &outcomes->cases[i], row, finding);
+    }
     if (count > most)
         printf("\n%s: %zu more in " RESULTS_FILE "\n", HEADINGS[finding].tag, count - most);
 }
 
-void run_print_findings(const Run *run, bool with_failures) {
+void run_print_findings(const Run *run, const Decision *decision) {
     console_end_progress();
-    print_table(run);
+    print_table(run, decision->runs);
     for (int finding = FINDING_CAUGHT; finding >= 0; finding--) {
-        bool left_out = (finding == FINDING_FAILED && !with_failures) ||
-                        (finding == FINDING_UNSUPPORTED && run->allow_unsupported && run->totals.judged);
+        bool left_out = (finding == FINDING_FAILED && decision->comparison) ||
+                        (finding == FINDING_UNSUPPORTED && run->allow_unsupported && decision->outcomes.judged);
         if (!left_out)
-            print_all(run, (Finding)finding);
+            print_all(run, &decision->outcomes, (CaseFinding)finding);
     }
     if (run->rows_for_others)
         printf("\nLeft out: %zu row%s for other built-in kernels.\n", run->rows_for_others,
                plural(run->rows_for_others));
 }
 
-const char *run_doubt(const Run *run) {
-    const Totals *totals = &run->totals;
-    if (run_live_subjects(run) < run->subject_count)
-        return "a subject did not start";
-    if (!run->complete)
-        return "the run is incomplete";
-    if (totals_count(totals, FINDING_WRONG_DISPATCH))
-        return "a case missed its expect_dispatch";
-    if (totals_count(totals, FINDING_INCONCLUSIVE))
-        return "a case was inconclusive in every data family";
-    if (!totals->judged)
-        return run->shard.count && !run->rows->count ? "nothing was judged, since this shard is empty"
-                                                     : "nothing was judged";
-    if (totals_count(totals, FINDING_UNSUPPORTED) && !run->allow_unsupported)
-        return "no subject supports some of the cases; --allow-unsupported accepts that";
-    return NULL;
-}
-
-static void describe_counts(const Totals *totals, Text *line) {
-    size_t caught = totals_count(totals, FINDING_CAUGHT), missed = totals_count(totals, FINDING_MISSED);
-    text_printf(line, "%zu row%s judged, %zu failed", totals->judged, plural(totals->judged), totals->failed);
+static void describe_counts(const Outcomes *outcomes, Text *line) {
+    size_t caught = outcomes_count(outcomes, FINDING_CAUGHT), missed = outcomes_count(outcomes, FINDING_MISSED);
+    text_printf(line, "%zu row%s judged, %zu failed", outcomes->judged, plural(outcomes->judged), outcomes->failed);
     if (caught + missed)
         text_printf(line, "; %zu of %zu broken variants caught", caught, caught + missed);
     text_printf(line, ".");
 }
 
-void run_print_conclusion(const Run *run, int status) {
-    printf("%s", run->totals.count ? "\n" : "");
+void run_print_conclusion(const Run *run, const Decision *decision) {
+    int status = decision->status;
+    printf("%s", decision->outcomes.count ? "\n" : "");
     if (status == STATUS_OK)
         console_highlight(COLOUR_GREEN, "PASSED:");
     else if (status == STATUS_FAILED)
@@ -162,11 +153,12 @@ void run_print_conclusion(const Run *run, int status) {
     else
         console_highlight(COLOUR_YELLOW, "NO VERDICT:");
     Text line = {0};
-    if (status == STATUS_NO_VERDICT)
-        text_printf(&line, "%s. ", run_doubt(run) ? run_doubt(run) : "the comparison is not conclusive");
-    describe_counts(&run->totals, &line);
+    const Objection *objection = decision_objection(decision, status);
+    if (objection)
+        text_printf(&line, "%s. ", objection->clause);
+    describe_counts(&decision->outcomes, &line);
     print_line(1, &line);
-    if (!run_live_subjects(run) && !run->totals.count)
+    if (!run_live_subjects(run) && !decision->outcomes.count)
         return;
     text_printf(&line, "Results: %s", run->folder);
     if (!run->complete && !run->fuzzing) {

@@ -28,12 +28,16 @@ static void await_exit(Channel *channel, double seconds) {
     process_log_drain(&channel->log, &process->errors);
 }
 
+void channel_describe_end(Channel *channel, Error *description) {
+    process_describe_end(&channel->process, description->message, sizeof description->message);
+    process_log_quote(&channel->log, description->message, sizeof description->message);
+}
+
 static bool fail_closed(Channel *channel, Error *error) {
     await_exit(channel, DYING_SECONDS);
-    char ending[128];
-    process_describe_end(&channel->process, ending, sizeof ending);
-    error_format(error, "the subject %s", ending);
-    process_log_quote(&channel->log, error->message, sizeof error->message);
+    Error ending;
+    channel_describe_end(channel, &ending);
+    error_format(error, "the subject %s", ending.message);
     return broken(channel, CHANNEL_CLOSED);
 }
 
@@ -169,10 +173,14 @@ bool channel_open(Channel *channel, const char *command, const char *log_path, d
     return process_start(&channel->process, command, NULL, error) && read_banner(channel, error);
 }
 
-void channel_close(Channel *channel, double seconds) {
+void channel_end_input(Channel *channel, double seconds) {
+    process_close_input(&channel->process);
+    await_exit(channel, seconds);
+}
+
+void channel_close(Channel *channel) {
     if (channel->process.pid) {
-        process_close_input(&channel->process);
-        await_exit(channel, seconds);
+        channel_end_input(channel, 0);
         process_stop(&channel->process);
     }
     process_log_close(&channel->log);

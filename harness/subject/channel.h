@@ -22,8 +22,12 @@ typedef struct {
 
 /* Starts the command and reads through its banner. Close the channel in either case. */
 bool channel_open(Channel *channel, const char *command, const char *log_path, double seconds, Error *error);
-/* Ends its input, gives it `seconds` to exit, then kills it. */
-void channel_close(Channel *channel, double seconds);
+/* Ends its input, and gives it `seconds` to exit. */
+void channel_end_input(Channel *channel, double seconds);
+/* "exited with status 3", and the last that it logged. */
+void channel_describe_end(Channel *channel, Error *description);
+/* Kills what is left of it. */
+void channel_close(Channel *channel);
 
 /* Restarts the clock, which runs only while the subject is being waited for. */
 void channel_allow(Channel *channel, double seconds);

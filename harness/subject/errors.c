@@ -8,7 +8,7 @@ static const char *const RESHAPE_PHRASES[] = {
     "is invalid for input of size", /* torch's view and reshape */
     "view size is not compatible",
     "cannot view a tensor",
-    "must be divisible by", /* torch's view as a wider type; aiter's and vLLM's shuffles */
+    "divisible by",         /* torch's view as a wider type; aiter's and vLLM's shuffles */
     "don't multiply up to", /* torch's unflatten */
     "reshape",              /* numpy, Triton, and torch on an empty tensor */
     "shape mismatch",

@@ -15,6 +15,7 @@ struct Subject {
     Message hello; /* from its first start, so that its strings outlive a restart */
     uint64_t process_number;
     bool may_compile; /* it has made no call since it started or loaded a layer */
+    Error bad_exit;
     Arena arena;
     Channel channel;
     EmulatorLink emulator;
@@ -78,8 +79,8 @@ static bool read_hello(Subject *subject, Error *error) {
     return ok;
 }
 
-static void end_process(Subject *subject, double seconds) {
-    channel_close(&subject->channel, seconds);
+static void end_process(Subject *subject) {
+    channel_close(&subject->channel);
     emulator_link_close(&subject->emulator);
     subject->process_number = 0;
 }
@@ -100,7 +101,7 @@ bool subject_start(Subject *subject, Error *error) {
     if (subject->process_number)
         return true;
     if (!open_channel(subject, error) || !read_hello(subject, error)) {
-        end_process(subject, 0);
+        end_process(subject);
         make_printable(error->message);
         return false;
     }
@@ -110,7 +111,18 @@ bool subject_start(Subject *subject, Error *error) {
 }
 
 void subject_stop(Subject *subject) {
-    end_process(subject, MIN(subject->options.timeout, EXIT_SECONDS));
+    const Process *process = &subject->channel.process;
+    if (subject->process_number) {
+        channel_end_input(&subject->channel, MIN(subject->options.timeout, EXIT_SECONDS));
+        if (process->ended && process->status != 0 && !interrupted())
+            channel_describe_end(&subject->channel, &subject->bad_exit);
+        make_printable(subject->bad_exit.message);
+    }
+    end_process(subject);
+}
+
+const char *subject_bad_exit(const Subject *subject) {
+    return subject->bad_exit.message;
 }
 
 void subject_destroy(Subject *subject) {
@@ -256,6 +268,6 @@ void subject_exchange(Subject *subject, const Message *request, const char *expe
     if (subject->emulator.reports)
         hear_emulator(&subject->emulator, reply);
     if (!goes_on)
-        end_process(subject, 0);
+        end_process(subject);
     make_printable(reply->why.message);
 }

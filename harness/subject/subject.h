@@ -18,6 +18,8 @@ Subject *subject_create(const SubjectOptions *options, Error *error);
 bool subject_start(Subject *subject, Error *error);
 /* Ends it and everything that it started. */
 void subject_stop(Subject *subject);
+/* How it ended, if it was ever stopped and did not exit with status 0; otherwise "". */
+const char *subject_bad_exit(const Subject *subject);
 void subject_destroy(Subject *subject);
 
 /* These three need one successful start. The texts are printable. */

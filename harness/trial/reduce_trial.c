@@ -123,7 +123,7 @@ static bool read_result(Session *session, const Message *result, CallRecord *rec
     record->recipe = session->options->recipe ? *session->options->recipe : record->declared;
     dispatch = dispatch ? dispatch : "";
     tally_list(session->tally, &session->trial->row.dispatch, "; ", dispatch);
-    session->trial->missed_dispatch |=
+    session->trial->row.missed_dispatch |=
         record->number >= session->spec->call_count && !strstr(dispatch, session->spec->expect_dispatch);
     return true;
 }

@@ -76,7 +76,7 @@ static void check_dispatch(TrialSession *session, const Message *result, bool is
     const char *dispatch = message_get(result, "dispatch");
     tally_list(&session->tally, &session->trial->row.dispatch, "; ", dispatch ? dispatch : "");
     if (is_own_call && !strstr(dispatch ? dispatch : "", session->spec->expect_dispatch))
-        session->trial->missed_dispatch = true;
+        session->trial->row.missed_dispatch = true;
 }
 
 /* The first real token whose output differs, or -1. */

@@ -35,9 +35,9 @@ static bool conclude(TrialSession *session, Error *error) {
     ResultRow *row = &trial->row;
     if (!tally_finish(&session->tally, error))
         return false;
-    if (row->verdict == VERDICT_PASS && (trial->missed_dispatch || trial->not_started))
+    if (row->verdict == VERDICT_PASS && (trial->row.missed_dispatch || trial->not_started))
         row->verdict = VERDICT_INCONCLUSIVE;
-    if (row->verdict == VERDICT_INCONCLUSIVE && trial->missed_dispatch)
+    if (row->verdict == VERDICT_INCONCLUSIVE && trial->row.missed_dispatch)
         row->message =
             arena_printf(&trial->arena, "The case expects a dispatch with '%s', but the subject reported '%s'.",
                          session->spec->expect_dispatch, row->dispatch);

@@ -22,8 +22,7 @@ typedef struct {
 
 typedef struct {
     ResultRow row;
-    bool not_started;     /* the subject could not be started, so `row` holds only a message */
-    bool missed_dispatch; /* no `expect_dispatch` in what it reported; a row that would pass is inconclusive */
+    bool not_started; /* the subject could not be started, so `row` holds only a message */
     /* The calls that returned an output; of many repeats, the first and the first that failed. Their layers are valid
      * until the workbench's next trial. */
     const CallRecord *calls;

@@ -41,13 +41,15 @@ typedef struct {
 
     Change *changes;
     size_t count, counts[CHANGE_KIND_COUNT];
-    size_t judged, paired, other_seeds, other_generators;
+    size_t paired, other_seeds, other_generators;
+    const RunFolder *in_both; /* a run that is on both sides, or NULL */
+    bool repeats_rows;        /* the baseline has some row in more than one run */
+    bool unknown_subject;     /* the baseline has no row of some new row's kernel, arch and label */
+    RunRow never_answered;    /* a row that still fails, of a subject that got through no row on either side */
     Arena arena;
 } Comparison;
 
-/* Set the first four fields and zero the rest. Where one side has a row twice, its worse verdict counts. */
+/* Set the first four fields and zero the rest. Where one side has a row twice, the worse counts. */
 bool comparison_make(Comparison *comparison, Error *error);
 size_t comparison_regressions(const Comparison *comparison);
-/* False if a run is incomplete, a shard is missing, rows could not be compared, or nothing was judged. */
-bool comparison_is_conclusive(const Comparison *comparison);
 void comparison_free(Comparison *comparison);

@@ -4,17 +4,18 @@
 #include "ref/recipe/keys.h"
 #include "reports/store/spec_text.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 static const double GROWTH_ALLOWED = 1.25;
 static const double ERROR_FLOOR = 0x1p-11;    /* an eighth of the spacing of bf16 values, at best */
 static const double WORST_ELEMENTS_MOVED = 8; /* how many may take the largest error by chance */
+static const double FAILURE_GROWTH_ALLOWED = 1.5;
 
 /* The row's figures are its worst call's, which may be its smallest. */
 static double smallest_call_elements(const ResultRow *row) {
-    long tokens = spec_text_number(row->spec, "tokens"), earlier = spec_text_number(row->spec, "calls");
-    double elements = (double)spec_text_number(row->spec, "hidden") * (double)(earlier ? MIN(tokens, earlier) : tokens);
+    double elements = (double)spec_text_number(row->spec, "hidden") * (double)spec_text_fewest_tokens(row->spec);
     return fmax(elements > 0 ? elements : (double)row->elements, 1);
 }
 
@@ -95,5 +96,21 @@ bool row_is_degraded(const ResultRow *before, const ResultRow *after, Text *why)
     check_activations(before, after, why);
     check_recipe(before, after, why);
     check_error(before, after, why);
+    return why->length > length || why->failed;
+}
+
+/* Both figures are needed: one wild element has a larger RMS error than an output of zeros. */
+bool failure_has_grown(const ResultRow *before, const ResultRow *after, Text *why) {
+    size_t length = why->length;
+    double steps = larger_or_zero(before->noise, after->noise);
+    if (after->rms_error > hypot(FAILURE_GROWTH_ALLOWED * before->rms_error, hypot(steps, ERROR_FLOOR))) {
+        add_reason(why);
+        text_printf(why, "the RMS error grew from %.3g%% to %.3g%% of the signal", 100 * before->rms_error,
+                    100 * after->rms_error);
+    }
+    if ((double)after->outside > FAILURE_GROWTH_ALLOWED * (double)before->outside + WORST_ELEMENTS_MOVED) {
+        add_reason(why);
+        text_printf(why, "the wrong elements grew from %" PRId64 " to %" PRId64, before->outside, after->outside);
+    }
     return why->length > length || why->failed;
 }

@@ -5,13 +5,14 @@
 #include "reports/store/row.h"
 
 typedef struct {
-    const char *key, *pattern;
+    const char *key; /* of a case, or one of a row's own columns */
+    const char *pattern;
 } Condition;
 
 typedef struct {
-    const char *kernel, *arch, *label, *case_pattern, *reason;
-    const Condition *conditions; /* the case pattern, taken apart; ends with {0} */
-    Cause cause;                 /* CAUSE_NONE: any */
+    const char *kernel, *arch, *case_pattern, *reason; /* as written */
+    Condition *conditions;                             /* all that a row must meet; ends with {0} */
+    Cause cause;                                       /* CAUSE_NONE: any */
     int line;
     size_t failing, passing; /* rows seen by known_failures_note */
 } KnownFailure;
@@ -19,6 +20,7 @@ typedef struct {
 typedef struct {
     KnownFailure *entries;
     size_t count;
+    const char *notes; /* the columns that narrow nothing, as a list for people; "" if there is none */
     CsvTable table;
     Arena arena;
 } KnownFailures;

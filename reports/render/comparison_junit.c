@@ -60,23 +60,36 @@ static void append_case(Text *xml, const Change *change, Text *words) {
     text_printf(xml, "</testcase>\n");
 }
 
-bool comparison_save_junit(const Comparison *comparison, const char *path, Error *error) {
-    size_t skipped = 0, errors = !comparison_is_conclusive(comparison);
+static void append_objection(Text *xml, const Objection *objection, Text *words) {
+    const char *element = objection->status == STATUS_FAILED ? "failure" : "error";
+    text_printf(xml, "    <testcase classname=\"moecheck\" name=\"%s\"><%s message=\"",
+                objection->status == STATUS_FAILED ? "the run is as expected" : "the runs can be compared", element);
+    text_printf(words, "%s", objection->clause);
+    take_escaped(xml, words);
+    text_printf(xml, "\">");
+    if (objection->example.row)
+        describe_replay(objection->example, words);
+    take_escaped(xml, words);
+    text_printf(xml, "</%s></testcase>\n", element);
+}
+
+bool comparison_save_junit(const Decision *decision, const char *path, Error *error) {
+    const Comparison *comparison = decision->comparison;
+    size_t skipped = 0, errors = 0;
+    for (size_t i = 0; i < decision->objection_count; i++)
+        errors += decision->objections[i].status == STATUS_NO_VERDICT;
     for (size_t i = 0; i < comparison->count; i++)
         skipped += is_skipped(&comparison->changes[i]);
     char totals[160];
     snprintf(totals, sizeof totals, "name=\"moecheck\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\"",
-             comparison->count + errors, comparison_regressions(comparison), errors);
+             comparison->count + decision->objection_count,
+             comparison_regressions(comparison) + decision->objection_count - errors, errors);
 
     Text xml = {0}, words = {0};
     text_printf(&xml, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n  <testsuite %s skipped=\"%zu\">\n",
                 totals, totals, skipped);
-    if (errors) {
-        text_printf(&xml, "    <testcase classname=\"moecheck\" name=\"the runs can be compared\"><error message=\"");
-        describe_no_verdict(comparison, &words);
-        take_escaped(&xml, &words);
-        text_printf(&xml, "\"/></testcase>\n");
-    }
+    for (size_t i = 0; i < decision->objection_count; i++)
+        append_objection(&xml, &decision->objections[i], &words);
     for (size_t i = 0; i < comparison->count; i++)
         append_case(&xml, &comparison->changes[i], &words);
     text_printf(&xml, "  </testsuite>\n</testsuites>\n");

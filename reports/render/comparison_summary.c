@@ -10,37 +10,6 @@ static bool has_room(const Document *document) {
     return document->text.length + ITEM_BYTES + CLOSING_BYTES < SUMMARY_MAX_BYTES;
 }
 
-static void add_sentence(Text *text) {
-    if (text->length)
-        text_printf(text, " ");
-}
-
-static void describe_gaps(const char *side, const RunSet *set, Text *text) {
-    for (size_t i = 0; i < set->gap_count; i++) {
-        add_sentence(text);
-        text_printf(text, "%s: %s", side, set->gaps[i]);
-    }
-}
-
-void describe_no_verdict(const Comparison *comparison, Text *text) {
-    if (comparison->other_generators) {
-        add_sentence(text);
-        text_printf(text, "The runs cannot be compared: their data came from different generator versions. "
-                          "Record the baseline again with this moecheck.");
-    }
-    if (comparison->other_seeds) {
-        add_sentence(text);
-        text_printf(text, "The runs cannot be compared: %zu row%s used another seed. Give both runs the same --seed.",
-                    comparison->other_seeds, plural(comparison->other_seeds));
-    }
-    if (!comparison->judged) {
-        add_sentence(text);
-        text_printf(text, "Nothing was judged in the new run.");
-    }
-    describe_gaps("New run", comparison->after, text);
-    describe_gaps("Baseline", comparison->before, text);
-}
-
 static void add_rows(Document *document, const Comparison *comparison, ChangeKind kind) {
     static const char *const titles[CHANGE_KIND_COUNT] = {
         [CHANGE_NEW_FAILURE] = "New failures",      [CHANGE_DEGRADED] = "Degraded",           [CHANGE_LOST] = "Lost",
@@ -94,27 +63,26 @@ static bool has_unmarked_run(const RunSet *set) {
     return false;
 }
 
-static void add_cautions(Document *document, const Comparison *comparison) {
-    if (!comparison->paired && comparison->before->rows && comparison->after->rows)
-        document_paragraph(document, "No row is in both runs. Rows are paired by kernel, arch, label and spec; "
-                                     "--ignore leaves out any of the first three.");
+static void add_cautions(Document *document, const Decision *decision) {
+    const Comparison *comparison = decision->comparison;
     if (has_unmarked_run(comparison->after))
         document_paragraph(document, "The new run has no env.csv that says whether it finished.");
-    if (comparison->rules.partial)
+    if (comparison->rules.partial && comparison->after->folders->shards > 1)
         document_paragraph(document, "This is one shard. To find missing rows, compare all the shards together.");
-    if (!comparison_is_conclusive(comparison)) {
-        Text why = {0};
-        describe_no_verdict(comparison, &why);
-        document_paragraph(document, "%s", text_string(&why));
-        text_free(&why);
-    }
+    if (comparison->known->count && *comparison->known->notes)
+        document_paragraph(document, "In %s, these columns narrow no entry: %s.", comparison->known->table.path,
+                           comparison->known->notes);
+    if (decision->objection_count)
+        document_heading(document, 3, "Why this does not pass");
+    for (size_t i = 0; i < decision->objection_count && i < MOST_REGRESSIONS && has_room(document); i++)
+        document_objection(document, &decision->objections[i]);
 }
 
-static void describe_verdict(const Comparison *comparison, Text *text) {
-    text_printf(text, "%s:",
-                comparison_regressions(comparison)     ? "Regressed"
-                : comparison_is_conclusive(comparison) ? "No regression"
-                                                       : "No verdict");
+static void describe_verdict(const Decision *decision, Text *text) {
+    static const char *const words[] = {
+        [STATUS_OK] = "No regression", [STATUS_FAILED] = "Regressed", [STATUS_NO_VERDICT] = "No verdict"};
+    const Comparison *comparison = decision->comparison;
+    text_printf(text, "%s:", words[decision->status]);
     const char *separator = " ";
     for (int kind = 0; kind < CHANGE_KIND_COUNT; kind++) {
         size_t count = comparison->counts[kind];
@@ -128,24 +96,25 @@ static void describe_verdict(const Comparison *comparison, Text *text) {
         text_printf(text, " no rows");
 }
 
-void document_comparison(Document *document, const Comparison *comparison) {
+void document_comparison(Document *document, const Decision *decision) {
+    const Comparison *comparison = decision->comparison;
     /* A comment is read from the top, and a terminal from the bottom. */
     Text verdict = {0};
-    describe_verdict(comparison, &verdict);
+    describe_verdict(decision, &verdict);
     if (document->style == DOCUMENT_MARKDOWN)
         document_heading(document, 2, "moecheck. %s", text_string(&verdict));
     if (comparison->before->environment.count && comparison->after->environment.count)
         document_environment_changes(document, &comparison->before->environment, &comparison->after->environment,
                                      "baseline", "new");
     if (document->style == DOCUMENT_MARKDOWN)
-        add_cautions(document, comparison);
+        add_cautions(document, decision);
     for (int kind = 0; kind < CHANGE_KIND_COUNT; kind++)
         add_rows(document, comparison, (ChangeKind)kind);
     add_idle_entries(document, comparison, true, "Known failures that now pass");
     if (!comparison->rules.partial)
         add_idle_entries(document, comparison, false, "Known failures that match no row");
     if (document->style == DOCUMENT_PLAIN) {
-        add_cautions(document, comparison);
+        add_cautions(document, decision);
         document_paragraph(document, "%s", text_string(&verdict));
     }
     text_free(&verdict);

@@ -28,6 +28,14 @@ static bool is_markup(const char *text, size_t at) {
     return strchr(at ? "\\`*[]|~$#" : "\\`*[]|~$#+-=", mark);
 }
 
+/* No escape keeps a forge from notifying @name, but a space of no width does. */
+static const char *entity_for(char mark) {
+    static const char marks[] = "<>&@";
+    static const char *const entities[] = {"&lt;", "&gt;", "&amp;", "@&#8203;"};
+    const char *found = strchr(marks, mark);
+    return found ? entities[found - marks] : NULL;
+}
+
 static void append_literal(Document *document, const char *text) {
     char copy[LONGEST_TEXT];
     copy_printable(copy, text + strspn(text, " \t\r\n"));
@@ -36,7 +44,7 @@ static void append_literal(Document *document, const char *text) {
         return;
     }
     for (size_t at = 0; copy[at]; at++) {
-        const char *entity = copy[at] == '<' ? "&lt;" : copy[at] == '>' ? "&gt;" : copy[at] == '&' ? "&amp;" : NULL;
+        const char *entity = entity_for(copy[at]);
         if (!entity && is_markup(copy, at))
             text_append(&document->text, "\\", 1);
         text_append(&document->text, entity ? entity : &copy[at], entity ? strlen(entity) : 1);

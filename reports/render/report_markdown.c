@@ -108,7 +108,22 @@ static void add_environments(Document *document, const Environment *environment)
         document_paragraph(document, "The rest are in index.html.");
 }
 
-bool report_save_markdown(const Merged *merged, const char *folder, Error *error) {
+static void add_objections(Document *document, const Decision *decision, bool gaps, const char *title) {
+    for (size_t i = 0, listed = 0; i < decision->objection_count; i++) {
+        if (decision->objections[i].is_gap != gaps)
+            continue;
+        if (!listed++)
+            document_heading(document, 2, "%s", title);
+        document_objection(document, &decision->objections[i]);
+    }
+}
+
+void document_report_objections(Document *document, const Decision *decision) {
+    add_objections(document, decision, true, "This report is incomplete");
+    add_objections(document, decision, false, "Whatever the rows say, these runs do not pass");
+}
+
+bool report_save_markdown(const Merged *merged, const Decision *decision, const char *folder, Error *error) {
     Arena arena = {0};
     Document document = {.style = DOCUMENT_MARKDOWN};
     const RunSet *set = merged->set;
@@ -117,10 +132,7 @@ bool report_save_markdown(const Merged *merged, const char *folder, Error *error
     document_heading(&document, 1, "moecheck report");
     document_paragraph(&document, "%zu row%s from %zu run%s: %s", merged->total.rows, plural(merged->total.rows),
                        set->count, plural(set->count), keep(&arena, &counts));
-    if (set->gap_count)
-        document_heading(&document, 2, "This report is incomplete");
-    for (size_t i = 0; i < set->gap_count; i++)
-        document_item(&document, set->gaps[i], "", "");
+    document_report_objections(&document, decision);
     add_matrix(&document, merged, &arena);
     add_failures(&document, merged);
     add_environments(&document, &set->environment);

@@ -2,6 +2,8 @@
 
 #include "reports/store/spec_text.h"
 
+#include <string.h>
+
 void describe_subject(const ResultRow *row, Text *text) {
     text_printf(text, "%s on %s", row->kernel, row->arch);
     if (*row->label)
@@ -17,6 +19,10 @@ void describe_case(const ResultRow *row, Text *text) {
         text_printf(text, ", %s data", row->data);
     if (row->rank > 0)
         text_printf(text, ", rank %d", row->rank);
+    for (const char *option = row->spec; *row->case_name && (option = strstr(option, ",opt."));) {
+        size_t length = strcspn(++option, ",");
+        text_printf(text, ", %.*s", (int)length, option);
+    }
 }
 
 void describe_outcome(const ResultRow *row, Text *text) {
@@ -68,6 +74,22 @@ void document_row(Document *document, RunRow run, const char *note) {
         describe_replay(run, &command);
     document_item(document, text_string(&title), text_string(&detail), text_string(&command));
     text_free(&title);
+    text_free(&detail);
+    text_free(&command);
+}
+
+void document_objection(Document *document, const Objection *objection) {
+    const ResultRow *row = objection->example.row;
+    Text detail = {0}, command = {0};
+    if (row) {
+        describe_subject(row, &detail);
+        text_printf(&detail, ": ");
+        describe_case(row, &detail);
+        text_printf(&detail, ": ");
+        describe_outcome(row, &detail);
+        describe_replay(objection->example, &command);
+    }
+    document_item(document, objection->clause, text_string(&detail), text_string(&command));
     text_free(&detail);
     text_free(&command);
 }

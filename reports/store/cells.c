@@ -1,6 +1,7 @@
 #include "reports/store/cells.h"
 
 #include "base/csv/csv_writer.h"
+#include "cases/spec/spec_keys.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -32,8 +33,10 @@ void fold_case(char *text, size_t length) {
 }
 
 static bool begins_free_text(const char *item) {
-    return strncasecmp(item, "opt.", 4) == 0 || strncasecmp(item, "expect_dispatch", 15) == 0 ||
-           strncasecmp(item, "checkpoint", 10) == 0;
+    char name[32];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(item, "=,"), item);
+    int key = csv_columns_find(SPEC_KEY_NAMES, name);
+    return key < 0 ? strncasecmp(item, "opt.", 4) == 0 : spec_key_is_text((SpecKey)key);
 }
 
 const char *cell_spec(const CsvTable *table, size_t row, int column, Arena *arena) {

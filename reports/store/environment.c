@@ -39,10 +39,11 @@ void environment_set(Environment *environment, const char *kernel, const char *a
 }
 
 void environment_set_hello(Environment *environment, const char *kernel, const char *arch, const Message *hello) {
+    /* Users paste ENV_SUBJECT into a shell and the other two decide the status, so a subject has no say in them. */
+    static const char *const reserved[] = {"op", ENV_SUBJECT, ENV_BAD_EXIT, ENV_TAKES_OTHER_SHARDS, NULL};
     for (size_t i = 0; i < hello->metadata_count; i++) {
         const KeyValue *fact = &hello->metadata[i];
-        /* Users paste ENV_SUBJECT into a shell, so a subject has no say in it. */
-        if (strcmp(fact->key, "op") != 0 && !names_equal(fact->key, ENV_SUBJECT))
+        if (names_find(reserved, fact->key) < 0)
             environment_set(environment, kernel, arch, fact->key, fact->value);
     }
 }
@@ -83,8 +84,21 @@ void environment_merge(Environment *environment, const Environment *from) {
 }
 
 bool environment_is_bookkeeping(const EnvEntry *entry) {
-    static const char *const keys[] = {ENV_STATUS, ENV_ROWS, ENV_STARTED, ENV_SHARD, ENV_SHARDS, ENV_SELECTION, NULL};
-    return !*entry->kernel && names_find(keys, entry->key) >= 0;
+    static const char *const keys[] = {ENV_STATUS,
+                                       ENV_ROWS,
+                                       ENV_STARTED,
+                                       ENV_SHARD,
+                                       ENV_SHARDS,
+                                       ENV_SELECTION,
+                                       ENV_ALLOW_UNSUPPORTED,
+                                       ENV_SUBJECTS,
+                                       ENV_DEPTH_IN_BASELINE,
+                                       NULL};
+    return *entry->kernel ? names_equal(entry->key, ENV_TAKES_OTHER_SHARDS) : names_find(keys, entry->key) >= 0;
+}
+
+bool environment_names_subject(const EnvEntry *entry) {
+    return *entry->kernel && names_equal(entry->key, ENV_SUBJECT);
 }
 
 bool environment_out_of_memory(const Environment *environment) {

@@ -13,8 +13,14 @@
 #define ENV_SELECTION "selection" /* a digest of the cases before sharding, which the shards of one run share */
 #define ENV_LABEL "label"
 #define ENV_RECIPE "recipe" /* --recipe, if it was given */
+#define ENV_VERSION "moecheck"
+#define ENV_ALLOW_UNSUPPORTED "allow_unsupported" /* yes or no */
+#define ENV_SUBJECTS "subjects"                   /* named, or default */
+#define ENV_DEPTH_IN_BASELINE "depth_in_baseline" /* how far below its own --baseline the run lies, if it does */
 /* A key of each subject: the arguments that name it, quoted for a shell, as in `--kernel w4a16 --device hip`. */
 #define ENV_SUBJECT "subject"
+#define ENV_BAD_EXIT "bad_exit"                     /* how it ended when its input did, unless that was with status 0 */
+#define ENV_TAKES_OTHER_SHARDS "takes_other_shards" /* it declined this shard's rows, but not every other's */
 
 typedef struct {
     const char *key, *value, *kernel, *arch;
@@ -38,6 +44,8 @@ const char *environment_get(const Environment *environment, const char *kernel, 
 void environment_merge(Environment *environment, const Environment *from);
 /* Whether the entry tracks the run's progress, and says nothing about what ran. */
 bool environment_is_bookkeeping(const EnvEntry *entry);
+/* Each subject has one such entry. */
+bool environment_names_subject(const EnvEntry *entry);
 bool environment_out_of_memory(const Environment *environment);
 
 bool environment_save(const Environment *environment, const char *path, Error *error);

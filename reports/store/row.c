@@ -12,12 +12,12 @@ const char *const CAUSE_NAMES[] = {"",         "crash", "timeout", "protocol", "
 ResultRow row_blank(void) {
     ResultRow row = {.format = REPORT_FORMAT_VERSION};
     row.kernel = row.arch = row.label = row.spec = row.case_name = row.data = row.recipe = row.dispatch = "";
-    row.diagnosis = row.message = row.activations = row.model = "";
+    row.diagnosis = row.message = row.activations = row.model = row.for_kernel = "";
     row.rms_error = row.max_error = row.envelope = row.gain = row.noise = NAN;
     return row;
 }
 
-void row_key(const ResultRow *row, Text *key) {
+void row_subject_key(const ResultRow *row, Text *key) {
     const char *const names[] = {row->kernel, row->arch, row->label};
     key->length = 0;
     for (int i = 0; i < 3; i++) {
@@ -25,9 +25,33 @@ void row_key(const ResultRow *row, Text *key) {
         text_append(key, "\x1f", 1);
     }
     fold_case(key->data, key->length);
+}
+
+void row_key(const ResultRow *row, Text *key) {
+    row_subject_key(row, key);
     text_append(key, row->spec, strlen(row->spec));
 }
 
 bool row_is_judged(const ResultRow *row) {
     return row->verdict == VERDICT_PASS || row->verdict == VERDICT_FAIL;
+}
+
+int row_badness(const ResultRow *row) {
+    static const int badness[] = {
+        [VERDICT_UNSUPPORTED] = 0, [VERDICT_PASS] = 1, [VERDICT_INCONCLUSIVE] = 2, [VERDICT_FAIL] = 3};
+    return badness[row->verdict];
+}
+
+bool row_has_cause(const ResultRow *row, Cause cause) {
+    bool was_error = row->cause == CAUSE_RESHAPE && strcasestr(row->message, "divisible by") &&
+                     !strcasestr(row->message, "must be divisible by");
+    return row->cause == cause || (cause == CAUSE_ERROR && was_error);
+}
+
+bool row_fails_as_expected(const ResultRow *row) {
+    return row->expect && row_has_cause(row, row->expect);
+}
+
+bool row_has_wrong_values(const ResultRow *row) {
+    return row->cause >= CAUSE_NAN || (row->cause == CAUSE_PADDING && row->outside > 0);
 }

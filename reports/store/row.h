@@ -58,6 +58,11 @@ typedef struct {
     /* The RMS error, over the reference's RMS, that values lying on a quantisation step could add if they all fell the
      * other way, as they may when the order of a sum changes. */
     double noise;
+    /* What the case asked for, so that the status can be decided from the row alone. */
+    Cause expect;           /* the failure that it is to show, if any */
+    const char *for_kernel; /* the one built-in kernel that it is for, or "" */
+    bool missed_dispatch;   /* the case's own call did not report its expect_dispatch */
+    bool optional;          /* it was drawn at random, so only a failure counts */
     const Mismatch *mismatches;
     int mismatch_count;
     const HeatMap *heat_map; /* NULL if no element was outside */
@@ -68,5 +73,14 @@ ResultRow row_blank(void);
 /* Replaces the content of `key` with what identifies a row within a run and across runs: its kernel, arch, label and
  * spec. */
 void row_key(const ResultRow *row, Text *key);
+/* The same without the spec. */
+void row_subject_key(const ResultRow *row, Text *key);
 /* Whether it passed or failed. */
 bool row_is_judged(const ResultRow *row);
+/* From 0 to 3: unsupported, pass, inconclusive, fail. */
+int row_badness(const ResultRow *row);
+/* Whether the row has that cause, or would have been given it by the release that a stored file came from. */
+bool row_has_cause(const ResultRow *row, Cause cause);
+bool row_fails_as_expected(const ResultRow *row);
+/* Whether it failed by what it returned, not by an error. */
+bool row_has_wrong_values(const ResultRow *row);

@@ -31,6 +31,10 @@ const CsvColumn RESULT_COLUMNS[] = {
     {.name = "activations"},
     {.name = "model"},
     {.name = "noise"},
+    {.name = "expect"},
+    {.name = "for_kernel"},
+    {.name = "missed_dispatch"},
+    {.name = "optional"},
     {0},
 };
 const CsvColumn MISMATCH_COLUMNS[] = {
@@ -88,6 +92,10 @@ void row_write_result(CsvWriter *writer, const ResultRow *row) {
     csv_put_text(writer, row->activations);
     csv_put_text(writer, row->model);
     csv_put_number(writer, row->noise, FIGURE_DIGITS);
+    csv_put_text(writer, CAUSE_NAMES[row->expect]);
+    csv_put_text(writer, row->for_kernel);
+    csv_put_integer(writer, row->missed_dispatch);
+    csv_put_integer(writer, row->optional);
     csv_end_row(writer);
 }
 

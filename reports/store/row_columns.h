@@ -29,7 +29,11 @@ typedef enum {
     RESULT_SECONDS,
     RESULT_ACTIVATIONS,
     RESULT_MODEL,
-    RESULT_NOISE
+    RESULT_NOISE,
+    RESULT_EXPECT,
+    RESULT_FOR_KERNEL,
+    RESULT_MISSED_DISPATCH,
+    RESULT_OPTIONAL
 } ResultColumn;
 
 /* The other two files begin with the key of the row that they describe. */

@@ -5,8 +5,10 @@
 #include "base/numeric.h"
 #include "reports/store/cells.h"
 #include "reports/store/row_columns.h"
+#include "reports/store/spec_text.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool read_texts(const CsvTable *table, size_t line, ResultRow *row, Arena *arena, Error *error) {
@@ -14,16 +16,35 @@ static bool read_texts(const CsvTable *table, size_t line, ResultRow *row, Arena
         ResultColumn column;
         const char **field;
     } texts[] = {
-        {RESULT_KERNEL, &row->kernel},           {RESULT_ARCH, &row->arch},           {RESULT_LABEL, &row->label},
-        {RESULT_CASE, &row->case_name},          {RESULT_DATA, &row->data},           {RESULT_RECIPE, &row->recipe},
-        {RESULT_DISPATCH, &row->dispatch},       {RESULT_DIAGNOSIS, &row->diagnosis}, {RESULT_MESSAGE, &row->message},
-        {RESULT_ACTIVATIONS, &row->activations}, {RESULT_MODEL, &row->model},
+        {RESULT_KERNEL, &row->kernel},     {RESULT_ARCH, &row->arch},
+        {RESULT_LABEL, &row->label},       {RESULT_CASE, &row->case_name},
+        {RESULT_DATA, &row->data},         {RESULT_RECIPE, &row->recipe},
+        {RESULT_DISPATCH, &row->dispatch}, {RESULT_DIAGNOSIS, &row->diagnosis},
+        {RESULT_MESSAGE, &row->message},   {RESULT_ACTIVATIONS, &row->activations},
+        {RESULT_MODEL, &row->model},       {RESULT_FOR_KERNEL, &row->for_kernel},
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i].field = cell_text(table, line, (int)texts[i].column);
     row->spec = cell_spec(table, line, RESULT_SPEC, arena);
     return (row->spec || FAIL_NO_MEMORY(error)) && csv_table_require(table, line, RESULT_KERNEL, error) &&
            csv_table_require(table, line, RESULT_SPEC, error) && csv_table_require(table, line, RESULT_VERDICT, error);
+}
+
+static bool begins_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* The first release had no such columns, but its messages and names give two of them away. */
+static bool read_expectations(const CsvTable *table, size_t line, ResultRow *row, Error *error) {
+    int expect = CAUSE_NONE;
+    row->missed_dispatch = begins_with(row->message, "The case expects a dispatch with");
+    row->optional = begins_with(row->case_name, "fuzz-") &&
+                    strtol(row->case_name + strlen("fuzz-"), NULL, 10) == spec_text_number(row->spec, "seed");
+    bool ok = csv_table_choice(table, line, RESULT_EXPECT, CAUSE_NAMES, &expect, error) &&
+              csv_table_bool(table, line, RESULT_MISSED_DISPATCH, &row->missed_dispatch, error) &&
+              csv_table_bool(table, line, RESULT_OPTIONAL, &row->optional, error);
+    row->expect = (Cause)expect;
+    return ok;
 }
 
 static bool read_result(const CsvTable *table, size_t line, ResultRow *row, Arena *arena, Error *error) {
@@ -46,7 +67,7 @@ static bool read_result(const CsvTable *table, size_t line, ResultRow *row, Aren
               cell_figure(table, line, RESULT_ENVELOPE, &row->envelope, error) &&
               cell_figure(table, line, RESULT_GAIN, &row->gain, error) &&
               cell_figure(table, line, RESULT_SECONDS, &row->seconds, error) &&
-              cell_figure(table, line, RESULT_NOISE, &row->noise, error);
+              cell_figure(table, line, RESULT_NOISE, &row->noise, error) && read_expectations(table, line, row, error);
     row->verdict = (Verdict)verdict;
     row->cause = (Cause)cause;
     return ok;

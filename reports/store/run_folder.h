@@ -21,6 +21,7 @@ typedef enum {
 
 typedef struct {
     const char *path;
+    const char *identity; /* in a RunSet: the same however the run was named */
     ResultRow *rows;
     size_t count;
     Environment environment;

@@ -34,7 +34,6 @@ static bool flush_rows(RunWriter *writer, Error *error) {
            csv_writer_flush(&writer->results, error);
 }
 
-/* The earlier rows are written again, which drops whatever a kill left half done. */
 static bool adopt_earlier(RunWriter *writer, const char *folder, Error *error) {
     if (!run_folder_load(&writer->earlier, folder, error))
         return false;
@@ -42,7 +41,6 @@ static bool adopt_earlier(RunWriter *writer, const char *folder, Error *error) {
     for (size_t i = 0; i < writer->earlier.count; i++) {
         row_key(&writer->earlier.rows[i], &writer->key);
         key_index_add(&writer->earlier_rows, text_string(&writer->key), i);
-        put_row(writer, &writer->earlier.rows[i]);
     }
     return !(writer->key.failed || writer->earlier_rows.failed) || FAIL_NO_MEMORY(error);
 }
@@ -56,7 +54,7 @@ static void describe_run(Environment *environment) {
     environment_set(environment, "", "", ENV_ROWS, "");
     if (!*environment_get(environment, "", "", ENV_STARTED))
         environment_set(environment, "", "", ENV_STARTED, started);
-    environment_set(environment, "", "", "moecheck", MOECHECK_VERSION);
+    environment_set(environment, "", "", ENV_VERSION, MOECHECK_VERSION);
     environment_set(environment, "", "", "host", host);
 }
 
@@ -100,7 +98,7 @@ const RunFolder *run_writer_earlier(const RunWriter *writer) {
     return &writer->earlier;
 }
 
-const ResultRow *run_writer_find_earlier(RunWriter *writer, const ResultRow *row) {
+ResultRow *run_writer_find_earlier(RunWriter *writer, const ResultRow *row) {
     row_key(row, &writer->key);
     size_t position = key_index_find(&writer->earlier_rows, text_string(&writer->key));
     return position == KEY_ABSENT || writer->key.failed ? NULL : &writer->earlier.rows[position];
@@ -110,9 +108,16 @@ Environment *run_writer_environment(RunWriter *writer) {
     return &writer->environment;
 }
 
+/* The earlier rows are written again, which drops whatever a kill left half done. */
 bool run_writer_save(RunWriter *writer, Error *error) {
+    while (writer->rows < writer->earlier.count)
+        put_row(writer, &writer->earlier.rows[writer->rows]);
     writer->saved = environment_save(&writer->environment, writer->env_path, error);
     return writer->saved && flush_rows(writer, error);
+}
+
+bool run_writer_has_saved(const RunWriter *writer) {
+    return writer->saved;
 }
 
 bool run_writer_add(RunWriter *writer, const ResultRow *row, Error *error) {

@@ -16,13 +16,14 @@ typedef enum {
 RunWriter *run_writer_open(const char *folder, RunWriterMode mode, Error *error);
 /* What is being resumed: no rows and no environment if there was nothing. */
 const RunFolder *run_writer_earlier(const RunWriter *writer);
-/* The earlier row with this row's kernel, arch, label and spec, or NULL. */
-const ResultRow *run_writer_find_earlier(RunWriter *writer, const ResultRow *row);
+/* The earlier row with this row's kernel, arch, label and spec, or NULL. It may be amended until the first save. */
+ResultRow *run_writer_find_earlier(RunWriter *writer, const ResultRow *row);
 
 /* Starts as the earlier run's, if any. The writer sets status, rows, started, `moecheck` (the version) and `host`. */
 Environment *run_writer_environment(RunWriter *writer);
 /* Writes the environment as it now stands. */
 bool run_writer_save(RunWriter *writer, Error *error);
+bool run_writer_has_saved(const RunWriter *writer);
 /* Appends the row, with its mismatches and its heat map. */
 bool run_writer_add(RunWriter *writer, const ResultRow *row, Error *error);
 /* Marks the run complete. */

@@ -1,5 +1,7 @@
 #include "reports/store/spec_text.h"
 
+#include "base/numeric.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +22,16 @@ void spec_text_value(const char *spec, const char *key, char *value, size_t size
 long spec_text_number(const char *spec, const char *key) {
     const char *item = find_item(spec, key);
     return item ? strtol(item + strlen(key) + 1, NULL, 10) : 0;
+}
+
+long spec_text_fewest_tokens(const char *spec) {
+    long fewest = spec_text_number(spec, "tokens");
+    const char *item = find_item(spec, "calls");
+    for (char *rest = item ? strchr(item, '=') : NULL; rest && (*rest == '=' || *rest == '+');) {
+        long tokens = strtol(rest + 1, &rest, 10);
+        fewest = tokens > 0 ? MIN(fewest, tokens) : fewest;
+    }
+    return fewest > 0 ? MAX(1, fewest - spec_text_number(spec, "nan_rows")) : 0;
 }
 
 void spec_text_without(const char *spec, const char *key, Text *text) {

@@ -16,7 +16,8 @@ judge() {
 judge 0 base
 judge 1 broken --fault clamp-dropped
 
-expect 0 moecheck compare base base
+judge 0 again
+expect 0 moecheck compare base again
 printed "No regression: 3 unchanged"
 expect 1 moecheck compare base broken --out gate
 same "$(head -n 1 output.txt)" "Environment changes"
@@ -97,7 +98,8 @@ expect 1 moecheck compare plan-before plan-after
 printed "reshape: cannot swizzle"
 printed "to 'b padded_hidden=3072 padded_intermediate=768'"
 expect 0 moecheck plan --case model=gpt-oss-20b --arch gfx942 --out planned
-expect 0 moecheck compare planned planned
+cp -r planned replanned
+expect 0 moecheck compare planned replanned
 expect 2 moecheck compare planned base
 printed "a plan cannot be compared with a run"
 

@@ -75,3 +75,17 @@ for change in v1.0:0:"No regression" my-change:1:"Regressed"; do
     BUILDKITE_PULL_REQUEST_BASE_BRANCH=main run_example buildkite.yml "$status"
     contains "$CALLS" "$verdict"
 done
+
+# A base that crashes in every row does not let a wrong kernel in.
+cd "$scratch/repository"
+git switch -q main
+commit_kernel "env MOCK_ALL=crash $MOECHECK_BUILD/tests/mock-subject 'moecheck-kernels-host w4a16'"
+git switch -q -c zeros
+commit_kernel "env MOCK_ALL=zero $MOECHECK_BUILD/tests/mock-subject 'moecheck-kernels-host w4a16'"
+mkdir "$scratch/ci-zeros" && cd "$scratch/ci-zeros"
+git clone -q --branch main ../repository base
+git clone -q --branch zeros ../repository new
+RUNNER_TEMP=$PWD GITHUB_STEP_SUMMARY=summary.md PULL_REQUEST=1 run_example github-actions.yml 1
+cd new
+BUILDKITE_PULL_REQUEST_BASE_BRANCH=main run_example buildkite.yml 1
+contains "$CALLS" "3 new failures"

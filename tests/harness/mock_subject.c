@@ -1,7 +1,10 @@
 /* mock-subject COMMAND: passes requests on to a real subject, but misbehaves in the way that a case's opt.mock names.
- * MOCK_NAME and MOCK_VERSION go into its hello. */
+ * So that one case can meet several kernels, a variable can name the way instead: MOCK_a for opt.mock=a, or MOCK_ALL.
+ * With MOCK_TOKENS, it spoils only calls of that size. MOCK_NAME and MOCK_VERSION go into its hello, and MOCK_EXIT is
+ * its exit status. */
 #include "base/files.h"
 #include "harness/subject/subject.h"
+#include "ref/format/element.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -42,8 +45,27 @@ static void hang(void) {
     _exit(1);
 }
 
+static void multiply(Tensor *y, double factor) {
+    uint16_t *values = (uint16_t *)y->data;
+    for (size_t i = 0; i < tensor_elements(y); i++)
+        values[i] = bf16_from_double(factor * bf16_to_float(values[i]));
+}
+
+/* Puts back what the tensor held in the last call, if that was of the same size. */
+static void reuse(const Tensor *tensor) {
+    static Text last;
+    if (last.length == tensor_bytes(tensor)) {
+        memcpy((void *)tensor->data, last.data, last.length);
+        return;
+    }
+    last.length = 0;
+    text_append(&last, tensor->data, tensor_bytes(tensor));
+}
+
 static void spoil_result(Message *reply) {
     Tensor *y = &reply->tensors[0];
+    if (is("zero") || is("vague-zero"))
+        multiply(y, 0);
     if (is("crash"))
         raise(SIGKILL);
     else if (is("hang"))
@@ -56,10 +78,33 @@ static void spoil_result(Message *reply) {
         ((uint16_t *)y->data)[3] = 0x4700;
     else if (is("escapes"))
         refuse(reply, "error", "\033]0;title\007\033[2J=1+1\nsecond line");
-    else if (is("vague"))
+    else if (is("louder"))
+        multiply(y, 1.25);
+    else if (is("stale-output"))
+        reuse(y);
+    else if (is("fallback"))
+        message_set(reply, "dispatch", "fallback");
+    else if (is("vague") || is("vague-zero"))
         message_set(reply, "recipe", "bits=8");
     for (int i = 0; is("flood") && i < 100000; i++)
         fprintf(stderr, "\033[31m%100d\n", i);
+}
+
+static void choose_mischief(const Message *request) {
+    const char *asked = message_get(request, "opt.mock");
+    char variable[64];
+    snprintf(variable, sizeof variable, "MOCK_%s", asked ? asked : "");
+    const char *chosen = getenv(getenv(variable) ? variable : "MOCK_ALL");
+    snprintf(mischief, sizeof mischief, "%s", chosen ? chosen : asked ? asked : "");
+}
+
+static void pass_call_on(Subject *real, const Message *request, Reply *reply) {
+    const char *only = getenv("MOCK_TOKENS");
+    if (is("stale-routing"))
+        reuse(message_tensor(request, "topk_ids"));
+    subject_exchange(real, request, "result", SIZE_MAX, reply);
+    if (reply->kind == REPLY_OK && (!only || strtoul(only, NULL, 10) == reply->message.tensors[0].shape[0]))
+        spoil_result(&reply->message);
 }
 
 static bool answer(Subject *real, Error *error) {
@@ -67,17 +112,17 @@ static bool answer(Subject *real, Error *error) {
     Reply reply = {0};
     bool ok = message_read(&request, &(ByteSource){read_input, NULL}, SIZE_MAX, error);
     if (ok && strcmp(message_get(&request, "op"), "load") == 0) {
-        const char *asked = message_get(&request, "opt.mock");
-        snprintf(mischief, sizeof mischief, "%s", asked ? asked : "");
+        choose_mischief(&request);
         subject_exchange(real, &request, "ready", 0, &reply);
         if (is("reshape"))
             refuse(&reply.message, "error",
                    "RuntimeError: shape '[-1, 90, 2, 16]' is invalid for input of size 8294400");
+        else if (is("indivisible"))
+            refuse(&reply.message, "error", "AssertionError: K=1440 is not divisible by 256");
         else if (is("decline"))
             refuse(&reply.message, "unsupported", "not today");
     } else if (ok) {
-        subject_exchange(real, &request, "result", SIZE_MAX, &reply);
-        spoil_result(&reply.message);
+        pass_call_on(real, &request, &reply);
     }
     ok = ok && message_write(&reply.message, &(ByteSink){write_output, NULL}, error);
     message_free(&reply.message);
@@ -100,5 +145,6 @@ int main(int argc, char **argv) {
         going = answer(real, &error);
     message_free(&hello);
     subject_destroy(real);
-    return 0;
+    const char *status = getenv("MOCK_EXIT");
+    return status ? (int)strtol(status, NULL, 10) : 0;
 }

@@ -18,6 +18,7 @@ typedef struct {
     RunSet before, after;
     KnownFailures known;
     Comparison comparison;
+    Decision decision;
 } Fixture;
 
 static void load_rows(RunSet *set, const char *name, const char *rows) {
@@ -37,9 +38,11 @@ static void compare_rows(Fixture *fixture, const char *before, const char *after
     if (known)
         ASSERT_OK(known_failures_load(&fixture->known, scratch_file("known.csv", known), &error));
     ASSERT_OK(comparison_make(&fixture->comparison, &error));
+    ASSERT_OK(decide(&fixture->decision, &fixture->after, &fixture->comparison, &error));
 }
 
 static void fixture_free(Fixture *fixture) {
+    decision_free(&fixture->decision);
     comparison_free(&fixture->comparison);
     known_failures_free(&fixture->known);
     run_set_free(&fixture->before);
@@ -109,7 +112,7 @@ START_TEST(other_data_gives_no_verdict) {
         Fixture fixture;
         compare_rows(&fixture, PASS, others[i], NULL);
         ck_assert(fixture.comparison.count == 1 && fixture.comparison.changes[0].kind == CHANGE_INCOMPARABLE);
-        ck_assert(!comparison_is_conclusive(&fixture.comparison) && !comparison_regressions(&fixture.comparison));
+        ck_assert_int_eq(fixture.decision.status, STATUS_NO_VERDICT);
         fixture_free(&fixture);
     }
 }
@@ -168,7 +171,7 @@ START_TEST(the_summary_always_fits_a_comment) {
         environment_set(&fixture.after.environment, "", "", key, key);
     }
     Document summary = {.style = DOCUMENT_MARKDOWN};
-    document_comparison(&summary, &fixture.comparison);
+    document_comparison(&summary, &fixture.decision);
     ck_assert_uint_lt(summary.text.length, SUMMARY_MAX_BYTES);
     ASSERT_CONTAINS(summary.text.data, "New failures (10)");
     text_free(&summary.text);

@@ -7,7 +7,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 fail() {
-    echo "FAILED at ${BASH_SOURCE[-1]##*/}:${BASH_LINENO[-2]}: $*" >&2
+    echo "FAILED at ${BASH_SOURCE[-1]##*/}:${BASH_LINENO[-2]} (${FUNCNAME[*]:1}): $*" >&2
     exit 1
 }
 
@@ -43,4 +43,15 @@ for row in csv.DictReader(open(sys.argv[1], newline="")): print(row[sys.argv[2]]
 # same GOT WANTED
 same() {
     [[ $1 == "$2" ]] || fail "got '$1', wanted '$2'"
+}
+
+# run_checks [NAME...]: runs each function check_NAME, or only those named, each in a folder of its own.
+run_checks() {
+    local check checks=("${@/#/check_}")
+    (($#)) || mapfile -t checks < <(compgen -A function check_)
+    for check in "${checks[@]}"; do
+        mkdir "$scratch/$check"
+        cd "$scratch/$check"
+        "$check"
+    done
 }
