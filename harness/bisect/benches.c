@@ -21,7 +21,7 @@ static size_t find_layer(const Benches *benches, const Spec *row) {
 
 bool benches_plan(Benches *benches, const Chase *chase, Error *error) {
     Benches earlier = *benches;
-    *benches = (Benches){.shared = earlier.shared ? earlier.shared : workbench_create(error)};
+    *benches = (Benches){.shared = earlier.shared ? earlier.shared : layer_cache_create(error)};
     earlier.shared = NULL;
     bool ok = benches->shared;
     double bytes = 0;
@@ -33,25 +33,25 @@ bool benches_plan(Benches *benches, const Chase *chase, Error *error) {
         if (find_layer(benches, row) < benches->count)
             continue;
         size_t known = find_layer(&earlier, row);
-        Workbench *workbench = known < earlier.count ? earlier.own[known].workbench : workbench_create(error);
+        LayerCache *cache = known < earlier.count ? earlier.own[known].cache : layer_cache_create(error);
         if (known < earlier.count)
-            earlier.own[known].workbench = NULL;
+            earlier.own[known].cache = NULL;
         benches->own[benches->count].layer = row;
-        benches->own[benches->count++].workbench = workbench;
-        ok = workbench;
+        benches->own[benches->count++].cache = cache;
+        ok = cache;
     }
     benches_free(&earlier);
     return ok;
 }
 
-Workbench *benches_for(const Benches *benches, const Spec *row) {
+LayerCache *benches_for(const Benches *benches, const Spec *row) {
     size_t position = find_layer(benches, row);
-    return position < benches->count ? benches->own[position].workbench : benches->shared;
+    return position < benches->count ? benches->own[position].cache : benches->shared;
 }
 
 void benches_free(Benches *benches) {
     for (size_t i = 0; i < benches->count; i++)
-        workbench_destroy(benches->own[i].workbench);
-    workbench_destroy(benches->shared);
+        layer_cache_destroy(benches->own[i].cache);
+    layer_cache_destroy(benches->shared);
     *benches = (Benches){0};
 }

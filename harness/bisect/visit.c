@@ -103,7 +103,8 @@ static bool judge_target(const Visit *visit, Subject *subject, size_t number, bo
         console_progress("%s: row %zu of %zu", visit->candidate, number + 1, visit->chase->count);
         TrialOptions options = {.recipe = visit->commands->recipe, .skip_diagnosis = round > 0};
         Trial trial = {0};
-        ok = trial_run(benches_for(visit->benches, target->spec), subject, target->spec, &options, &trial, error);
+        ok = trial_run(benches_for(visit->benches, target->spec), subject_respondent(subject), target->spec, &options,
+                       &trial, error);
         if (ok && trial.not_started) {
             record_obstacle(visit, "the subject did not start again:", trial.row.message);
             *stop = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/bisect/benches.h"
+#include "harness/subject/subject.h"
 #include "reports/store/run_writer.h"
 
 /* Keys of an attempt's env.csv. */

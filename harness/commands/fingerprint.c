@@ -2,9 +2,9 @@
 
 #include "base/numeric.h"
 #include "harness/cli/command.h"
+#include "harness/protocol/requests.h"
 #include "harness/selection/selection.h"
-#include "harness/subject/requests.h"
-#include "harness/trial/workbench.h"
+#include "harness/trial/trial.h"
 
 #include <inttypes.h>
 
@@ -18,9 +18,9 @@ typedef struct {
     Recipe recipe; /* covers every case so far */
 } Survey;
 
-/* Each family has a workbench of its own, which keeps its layer alive while both are studied. */
+/* Each family has a cache of its own, which keeps its layer alive while both are studied. */
 typedef struct {
-    Workbench *workbenches[FAMILY_COUNT];
+    LayerCache *caches[FAMILY_COUNT];
     Trial trials[FAMILY_COUNT];
     CallRecord calls[FAMILY_COUNT];
     int call_count;
@@ -43,9 +43,9 @@ static bool take_samples(Survey *survey, Spec spec, Samples *samples, Error *err
     for (int i = 0; i < FAMILY_COUNT; i++) {
         Trial *trial = &samples->trials[i];
         spec.data = FAMILIES[i];
-        samples->workbenches[i] = workbench_create(error);
-        if (!samples->workbenches[i] ||
-            !trial_run(samples->workbenches[i], survey->subject, &spec, &options, trial, error))
+        samples->caches[i] = layer_cache_create(error);
+        if (!samples->caches[i] ||
+            !trial_run(samples->caches[i], subject_respondent(survey->subject), &spec, &options, trial, error))
             return false;
         if (!trial->call_count) {
             printf("  no output: %s\n", trial->row.message);
@@ -108,7 +108,7 @@ static bool call_subject(void *context, const Layer *layer, const Batch *batch, 
 }
 
 static bool study(Survey *survey, const Samples *samples, Error *error) {
-    const Workload *workload = &samples->workbenches[0]->workload;
+    const Workload *workload = &samples->caches[0]->workload;
     MatrixUnit unit;
     Fingerprint found;
     if (!unit_probe(&workload->layer, workload->spec.tokens, call_subject, &(Probed){survey->subject, &workload->spec},
@@ -131,7 +131,7 @@ static bool survey_case(Survey *survey, const Spec *spec, Error *error) {
     bool ok = take_samples(survey, *spec, &samples, error) && (!samples.call_count || study(survey, &samples, error));
     for (int i = 0; i < FAMILY_COUNT; i++) {
         trial_free(&samples.trials[i]);
-        workbench_destroy(samples.workbenches[i]);
+        layer_cache_destroy(samples.caches[i]);
     }
     return ok;
 }

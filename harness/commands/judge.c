@@ -2,7 +2,8 @@
 #include "cases/spec/spec.h"
 #include "harness/cli/command.h"
 #include "harness/cli/console.h"
-#include "harness/trial/dump_trial.h"
+#include "harness/ops/dump.h"
+#include "harness/trial/trial.h"
 #include "reports/store/run_writer.h"
 
 #include <inttypes.h>
@@ -24,7 +25,7 @@ static void print_row(const ResultRow *row) {
     }
 }
 
-static bool read_options(const Args *args, DumpOptions *options, Recipe *recipe, Error *error) {
+static bool read_options(const Args *args, DumpOptions *options, TrialOptions *trial, Recipe *recipe, Error *error) {
     const char *layer = NULL, *recipe_text = args_text(args, "recipe");
     int activations = ACTIVATIONS_AUTO - ACTIVATION_FORMATS;
     if (!args_require(args, "checkpoint", &options->checkpoint, error) || !args_require(args, "layer", &layer, error) ||
@@ -33,28 +34,30 @@ static bool read_options(const Args *args, DumpOptions *options, Recipe *recipe,
         !args_choice(args, "activations", NAMES_OF(ACTIVATION_FORMATS), &activations, error))
         return false;
     options->activations = &ACTIVATION_FORMATS[activations];
-    options->recipe = recipe_text ? recipe : NULL;
-    options->label = args_has(args, "label") ? args_text(args, "label") : "";
+    trial->recipe = recipe_text ? recipe : NULL;
+    trial->label = args_text(args, "label");
     return !recipe_text || recipe_parse(recipe, recipe_text, error) || FAIL_WITHIN(error, "--recipe");
 }
 
 static int judge(const Args *args, Error *error) {
     static const int statuses[] = {STATUS_OK, STATUS_FAILED, STATUS_NO_VERDICT};
     const char *out = args_text(args, "out");
-    DumpOptions options;
+    Dump dump = {0};
+    TrialOptions options = {.op = &OP_DUMP, .op_state = &dump};
     Recipe recipe;
-    ResultRow row;
-    Arena arena = {0};
+    Trial trial = {0};
     RunWriter *writer = NULL;
-    bool ok = read_options(args, &options, &recipe, error) &&
-              (!out || (writer = run_writer_open(out, RUN_WRITER_NEW, error))) &&
-              dump_trial_run(&options, &row, &arena, error);
+    bool ok = read_options(args, &dump.options, &options, &recipe, error) &&
+              (!out || (writer = run_writer_open(out, RUN_WRITER_NEW, error))) && dump_open(&dump, error) &&
+              trial_run(NULL, dump_respondent(&dump), dump.specs.specs, &options, &trial, error);
     if (ok)
-        print_row(&row);
-    ok = ok && (!writer || (run_writer_add(writer, &row, error) && run_writer_finish(writer, error)));
+        print_row(&trial.row);
+    ok = ok && (!writer || (run_writer_add(writer, &trial.row, error) && run_writer_finish(writer, error)));
+    int status = ok ? statuses[trial.row.verdict] : STATUS_USAGE;
     run_writer_close(writer);
-    arena_free(&arena);
-    return ok ? statuses[row.verdict] : STATUS_USAGE;
+    trial_free(&trial);
+    dump_close(&dump);
+    return status;
 }
 
 const Command COMMAND_JUDGE = {

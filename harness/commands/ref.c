@@ -1,8 +1,8 @@
 #include "base/names.h"
 #include "base/numeric.h"
+#include "cases/checkpoint/checkpoint_input.h"
 #include "cases/workload.h"
 #include "harness/cli/command.h"
-#include "harness/trial/checkpoint_input.h"
 #include "ref/moe/reference.h"
 
 typedef struct {

@@ -13,7 +13,7 @@ typedef struct {
     SubjectSelection selection;
     SpecList cases, rows;
     Subject *subject;
-    Workbench *workbench;
+    LayerCache *cache;
     Recipe recipe;
     TrialOptions options;
     Trial original;
@@ -25,7 +25,7 @@ static bool try_row(Job *job, const Spec *spec, Trial *trial, Error *error) {
     console_progress("try %d: %d tokens, %d experts, %d x %d", ++job->tries, spec->tokens, spec->experts, spec->hidden,
                      spec->intermediate);
     trial_free(trial);
-    if (!trial_run(job->workbench, job->subject, spec, &job->options, trial, error))
+    if (!trial_run(job->cache, subject_respondent(job->subject), spec, &job->options, trial, error))
         return false;
     return interrupted() ? FAIL(error, "interrupted") : !trial->not_started || FAIL(error, "%s", trial->row.message);
 }
@@ -71,7 +71,7 @@ static bool start(Job *job, Error *error) {
     SubjectOptions options = job->selection.choices[0].options;
     options.log_path = path_join(&job->arena, job->folder, "subject.log");
     interrupts_catch();
-    return (job->subject = subject_create(&options, error)) && (job->workbench = workbench_create(error));
+    return (job->subject = subject_create(&options, error)) && (job->cache = layer_cache_create(error));
 }
 
 static bool find_failure(Job *job, Spec *spec, Error *error) {
@@ -134,8 +134,8 @@ static int run(const Args *args, Error *error) {
     int status = read_arguments(&job, args, error) ? shrink_failure(&job, error) : STATUS_USAGE;
     console_end_progress();
     trial_free(&job.original);
-    if (job.workbench)
-        workbench_destroy(job.workbench);
+    if (job.cache)
+        layer_cache_destroy(job.cache);
     if (job.subject)
         subject_destroy(job.subject);
     spec_list_free(&job.rows);

@@ -108,7 +108,7 @@ static int coarseness(const Recipe *recipe) {
            recipe->bits;
 }
 
-void tally_judgement(Tally *tally, const Judgement *judgement, int call_number, const Call *call) {
+void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord *call) {
     ResultRow *row = tally->row;
     row->elements += judgement->elements;
     row->outside += judgement->outside;
@@ -120,14 +120,14 @@ void tally_judgement(Tally *tally, const Judgement *judgement, int call_number, 
         row->gain = judgement->gain;
     tally->tokens += judgement->tokens;
     tally->conclusive_tokens += judgement->conclusive_tokens;
-    tally_list(tally, &row->activations, "+", call->layer->activations->name);
+    tally_list(tally, &row->activations, "+", call->layer.activations->name);
     if (!tally->has_recipe || coarseness(&judgement->recipe) > coarseness(&tally->recipe))
         tally->recipe = judgement->recipe;
     tally->has_recipe = true;
     if (judgement->outside && !row->heat_map)
-        keep_evidence(tally, judgement, call_number);
+        keep_evidence(tally, judgement, call->number);
     if (judgement->cause != CAUSE_NONE)
-        describe(tally, judgement, call_number, call->batch->tokens);
+        describe(tally, judgement, call->number, call->batch.tokens);
 }
 
 bool tally_finish(Tally *tally, Error *error) {

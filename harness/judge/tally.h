@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cases/spec/spec.h"
+#include "harness/judge/call_record.h"
 #include "harness/judge/judge.h"
 
 /* Start from tally_begin. */
@@ -17,7 +18,7 @@ typedef struct {
 Cause expected_cause(const Spec *spec);
 /* Fills the columns that the spec decides and empties the others. `spec` may be NULL. */
 Tally tally_begin(ResultRow *row, const Spec *spec, Arena *arena);
-void tally_judgement(Tally *tally, const Judgement *judgement, int call_number, const Call *call);
+void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord *call);
 /* The row keeps the cause that comes first in precedence, and that cause's first message. */
 void tally_failure(Tally *tally, Cause cause, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Appends `item` to a column that lists distinct items joined by `separator`. */

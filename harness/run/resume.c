@@ -50,7 +50,8 @@ static bool judge_again(Run *run, RunSubject *subject, const Spec *spec, const R
     console_progress("checking that %s is as it was: %s", stored->kernel, spec->name);
     Trial trial = {0};
     Text name = {0}, why = {0};
-    bool ok = trial_run(run->workbench, subject->subject, spec, &(TrialOptions){.recipe = run->recipe}, &trial, error);
+    bool ok = trial_run(run->cache, subject_respondent(subject->subject), spec, &(TrialOptions){.recipe = run->recipe},
+                        &trial, error);
     subject->lost = ok && (trial.not_started || interrupted());
     if (ok && !subject->lost && !still_holds(stored, &trial.row, &why)) {
         describe_case(stored, &name);

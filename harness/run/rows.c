@@ -86,8 +86,9 @@ static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *er
     show_progress(run, subject->subject, group, row);
     Trial trial = {0};
     TrialOptions options = {.recipe = run->recipe, .label = run->label};
-    bool ok = trial_run(run->workbench, subject->subject, &group->specs[row], &options, &trial, error) ||
-              FAIL_WITHIN(error, "case '%s'", group->specs[row].name);
+    bool ok =
+        trial_run(run->cache, subject_respondent(subject->subject), &group->specs[row], &options, &trial, error) ||
+        FAIL_WITHIN(error, "case '%s'", group->specs[row].name);
     if (interrupted()) {
         ok = FAIL(error, "interrupted");
     } else if (ok && trial.not_started) {
@@ -173,7 +174,8 @@ static bool try_other_shards(Run *run, size_t number, Error *error) {
         if (!run_offers(run, number, spec))
             continue;
         Trial trial = {0};
-        ok = trial_run(run->workbench, subject, spec, &(TrialOptions){.skip_diagnosis = true}, &trial, error);
+        ok = trial_run(run->cache, subject_respondent(subject), spec, &(TrialOptions){.skip_diagnosis = true}, &trial,
+                       error);
         taken = !trial.not_started && trial.row.verdict != VERDICT_UNSUPPORTED;
         trial_free(&trial);
     }

@@ -30,7 +30,7 @@ typedef struct {
     RunSubject *subjects;
     size_t subject_count;
     RunWriter *writer;
-    Workbench *workbench;
+    LayerCache *cache;
     SpecList unsharded_rows; /* empty unless there are other shards */
     size_t judged, failed;   /* rows, for the progress line */
     KeyIndex tried;          /* so that a subject is given each spec once */

@@ -130,8 +130,8 @@ bool run_open(Run *run, Error *error) {
     if (!run->folder && !make_run_folder(&run->folder, &run->arena, error))
         return false;
     run->writer = run_writer_open(run->folder, run->resume ? RUN_WRITER_RESUME : RUN_WRITER_NEW, error);
-    run->workbench = run->writer ? workbench_create(error) : NULL;
-    if (!run->workbench || !record_facts(run, error))
+    run->cache = run->writer ? layer_cache_create(error) : NULL;
+    if (!run->cache || !record_facts(run, error))
         return false;
     record_choices(run);
     return keep_shard(run, error) && start_subjects(run, error);
@@ -157,8 +157,8 @@ size_t run_live_subjects(const Run *run) {
 
 void run_close(Run *run) {
     console_end_progress();
-    if (run->workbench)
-        workbench_destroy(run->workbench);
+    if (run->cache)
+        layer_cache_destroy(run->cache);
     for (size_t i = 0; i < run->subject_count; i++) {
         subject_destroy(run->subjects[i].subject);
         const char *log = run->subjects[i].log_path;

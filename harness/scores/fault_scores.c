@@ -22,7 +22,7 @@ static bool add_example(SpecList *cases, const FaultClass *kind, uint64_t seed, 
 }
 
 bool scorer_open(Scorer *scorer, uint64_t seed, Error *error) {
-    if (!kernels_list(&scorer->kernels, &scorer->arena, error) || !(scorer->workbench = workbench_create(error)))
+    if (!kernels_list(&scorer->kernels, &scorer->arena, error) || !(scorer->cache = layer_cache_create(error)))
         return false;
     if (!scorer->quick)
         return suite_read(&scorer->cases, "gate", seed, error) && suite_read(&scorer->cases, "limits", seed, error) &&
@@ -104,7 +104,7 @@ static bool score_row(Scorer *scorer, Contestant *contestant, const Spec *spec, 
     TrialOptions options = {.observe = observe, .observer_context = &rejecting};
     Trial trial = {0};
     bool ok = engage(scorer, contestant, spec, error) &&
-              trial_run(scorer->workbench, contestant->subject, spec, &options, &trial, error) &&
+              trial_run(scorer->cache, subject_respondent(contestant->subject), spec, &options, &trial, error) &&
               (!interrupted() || FAIL(error, "interrupted")) &&
               (!trial.not_started || FAIL(error, "%s", trial.row.message));
     if (ok)
@@ -140,8 +140,8 @@ bool score_right_kernels(Scorer *scorer, const FaultClass *const *kinds, Score *
 }
 
 void scorer_close(Scorer *scorer) {
-    if (scorer->workbench)
-        workbench_destroy(scorer->workbench);
+    if (scorer->cache)
+        layer_cache_destroy(scorer->cache);
     spec_list_free(&scorer->rows);
     spec_list_free(&scorer->cases);
     arena_free(&scorer->arena);

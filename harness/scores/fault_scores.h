@@ -4,6 +4,7 @@
 
 #include "harness/scores/tolerances.h"
 #include "harness/subject/kernels.h"
+#include "harness/subject/subject.h"
 #include "harness/trial/trial.h"
 #include "kernels/faults/fault.h"
 
@@ -21,7 +22,7 @@ typedef struct {
     SubjectOptions timeouts;
     KernelList kernels;
     SpecList cases, rows;
-    Workbench *workbench;
+    LayerCache *cache;
     Arena arena;
 } Scorer;
 

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/paths.h"
-#include "harness/subject/requests.h"
+#include "harness/protocol/requests.h"
 #include "ref/moe/reference.h"
 
 #include <unistd.h>

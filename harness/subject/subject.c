@@ -271,3 +271,20 @@ void subject_exchange(Subject *subject, const Message *request, const char *expe
         end_process(subject);
     make_printable(reply->why.message);
 }
+
+static const Message *greet(void *subject, Error *why) {
+    return subject_start(subject, why) ? subject_hello(subject) : NULL;
+}
+
+static void exchange(void *subject, const Message *request, const char *expected_op, size_t max_data_bytes,
+                     Reply *reply) {
+    subject_exchange(subject, request, expected_op, max_data_bytes, reply);
+}
+
+static uint64_t process_number(void *subject) {
+    return subject_process_number(subject);
+}
+
+Respondent subject_respondent(Subject *subject) {
+    return (Respondent){subject, greet, exchange, process_number};
+}

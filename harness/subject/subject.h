@@ -1,7 +1,7 @@
 /* A process that runs a kernel and speaks the protocol. It is started on first use and again after it is lost. */
 #pragma once
 
-#include "base/message/message.h"
+#include "harness/protocol/respondent.h"
 #include "harness/subject/emulation.h"
 
 typedef struct Subject Subject;
@@ -30,24 +30,11 @@ const char *subject_command(const Subject *subject);
 /* Unique to one running process, and 0 if there is none: a layer stays loaded while this stays the same. */
 uint64_t subject_process_number(const Subject *subject);
 
-typedef enum {
-    REPLY_OK,
-    REPLY_UNSUPPORTED,
-    REPLY_FAILED,     /* `cause` says how */
-    REPLY_NO_VERDICT, /* the emulator could not run this request */
-    REPLY_NOT_STARTED /* it could not be started again, or moecheck was interrupted: there is no verdict */
-} ReplyKind;
-
-typedef struct {
-    ReplyKind kind;
-    Cause cause;
-    Error why;       /* unless REPLY_OK; printable */
-    Message message; /* free it in every case */
-} Reply;
-
 /* Sends a request and waits for a reply whose op is `expected_op` and whose tensors total at most `max_data_bytes`.
  * A request whose `features` are not all in the hello's is unsupported, and is not sent.
  * Timeouts count only time spent waiting for the subject. After a crash, a timeout, a protocol failure or an error
  * that may have left its device unusable, the process is stopped. May be called from any one thread at a time. */
 void subject_exchange(Subject *subject, const Message *request, const char *expected_op, size_t max_data_bytes,
                       Reply *reply);
+/* The subject as a trial sees it. */
+Respondent subject_respondent(Subject *subject);

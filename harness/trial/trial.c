@@ -1,82 +1,221 @@
 #include "harness/trial/trial.h"
 
 #include "base/process/process.h"
-#include "cases/generate/routing.h"
-#include "harness/diagnosis/diagnosis.h"
-#include "harness/trial/reduce_trial.h"
-#include "harness/trial/session.h"
+#include "harness/protocol/result.h"
 
-static bool make_calls(TrialSession *session, Error *error) {
-    const Spec *spec = session->spec;
-    Trial *trial = session->trial;
-    trial->calls = session->records = ARENA_NEW(&trial->arena, CallRecord, spec->call_count + 2);
-    if (!session->records)
-        return FAIL_NO_MEMORY(error);
-    if (!workbench_select(session->workbench, spec, error))
-        return false;
-    Loading *loading = session->loading = workbench_load(session->workbench, session->subject);
-    if (!session_accept_reply(session, loading->kind, loading->cause, loading->why.message))
+#include <pthread.h>
+
+typedef struct {
+    OpRun run;
+    const Op *op;
+    const TrialOptions *options;
+    CallRecord *records;
+    Recipe latest; /* what the last call was held to */
+} Loop;
+
+/* One set of inputs, over all the times that it is sent. */
+typedef struct {
+    Inputs inputs;
+    const CallRecord *first; /* its first output */
+    Judgement first_judgement;
+    bool failure_recorded;
+} Sending;
+
+typedef struct {
+    Respondent respondent;
+    const Inputs *inputs;
+    Reply reply;
+} Exchange;
+
+static size_t output_elements(const Call *call) {
+    return (size_t)call->batch->tokens * call->layer->hidden;
+}
+
+static void *run_exchange(void *argument) {
+    Exchange *exchange = argument;
+    /* Enough for a result of the wrong type or shape, so that the message can say what came. */
+    size_t most_bytes = output_elements(&exchange->inputs->call) * 8 + (1 << 20);
+    exchange->respondent.exchange(exchange->respondent.context, &exchange->inputs->request, "result", most_bytes,
+                                  &exchange->reply);
+    return NULL;
+}
+
+static const Recipe *likely_recipe(const Loop *loop) {
+    return loop->run.trial->call_count ? &loop->latest : NULL;
+}
+
+static bool exchange_and_prepare(const Loop *loop, const Sending *sending, Exchange *exchange, Error *error) {
+    pthread_t thread;
+    if (sending->first || !loop->op->prepare || pthread_create(&thread, NULL, run_exchange, exchange) != 0) {
+        run_exchange(exchange);
         return true;
-    const char *obstacle =
-        loading->wants_logits ? logits_obstacle(&session->workbench->workload.layer, spec->routing) : NULL;
-    if (obstacle)
-        session_accept_reply(session, REPLY_UNSUPPORTED, CAUSE_NONE, obstacle);
-    bool ok = true;
-    for (int call = 0; ok && !session->stopped && call <= spec->call_count; call++)
-        ok = session_send_batch(session, call, call < spec->call_count ? 1 : spec->repeats, error);
-    /* A failed kernel may have damaged its weights, and the next row must not depend on this one. */
-    if (trial->row.cause != CAUSE_NONE)
-        loading->process = 0;
+    }
+    bool ok = loop->op->prepare(&loop->run, &sending->inputs, likely_recipe(loop), error);
+    pthread_join(thread, NULL);
     return ok;
 }
 
-static bool conclude(TrialSession *session, Error *error) {
-    Trial *trial = session->trial;
-    ResultRow *row = &trial->row;
-    if (!tally_finish(&session->tally, error))
-        return false;
-    if (row->verdict == VERDICT_PASS && (trial->row.missed_dispatch || trial->not_started))
-        row->verdict = VERDICT_INCONCLUSIVE;
-    if (row->verdict == VERDICT_INCONCLUSIVE && trial->row.missed_dispatch)
-        row->message =
-            arena_printf(&trial->arena, "The case expects a dispatch with '%s', but the subject reported '%s'.",
-                         session->spec->expect_dispatch, row->dispatch);
-    if (!row->message)
-        return FAIL_NO_MEMORY(error);
-    if (row->verdict != VERDICT_FAIL || session->options->skip_diagnosis)
-        return true;
-    return diagnose(session->spec, trial->calls, trial->call_count, row, &trial->arena, error);
+static void check_dispatch(OpRun *run, const Message *result, bool is_own_call) {
+    const char *dispatch = message_get(result, "dispatch");
+    tally_list(&run->tally, &run->trial->row.dispatch, "; ", dispatch ? dispatch : "");
+    run->trial->row.missed_dispatch |= is_own_call && !strstr(dispatch ? dispatch : "", run->spec->expect_dispatch);
 }
 
-bool trial_run(Workbench *workbench, Subject *subject, const Spec *spec, const TrialOptions *options, Trial *trial,
+/* The first real token whose output differs, or -1. */
+static int first_difference(const CallRecord *a, const CallRecord *b) {
+    size_t hidden = (size_t)a->layer.hidden;
+    for (int token = 0; token < a->batch.tokens; token++)
+        if (memcmp(a->y + token * hidden, b->y + token * hidden, hidden * sizeof *a->y) != 0 &&
+            !batch_is_padding(&a->batch, &a->layer, token))
+            return token;
+    return -1;
+}
+
+static bool keep_record(Loop *loop, Sending *sending, const Answer *answer, Error *error) {
+    Trial *trial = loop->run.trial;
+    CallRecord record = answer->record;
+    record.y = arena_copy(&trial->arena, record.y, output_elements(&sending->inputs.call) * sizeof *record.y);
+    int *outside = arena_copy(&trial->arena, record.outside, record.batch.tokens * sizeof *outside);
+    if (!record.y || !(record.outside = outside))
+        return FAIL_NO_MEMORY(error);
+    loop->records[trial->call_count] = record;
+    if (!sending->first) {
+        sending->first = &loop->records[trial->call_count];
+        sending->first_judgement = answer->judgement;
+        sending->first_judgement.outside_by_token = outside;
+    }
+    sending->failure_recorded = record.cause != CAUSE_NONE;
+    trial->call_count++;
+    return true;
+}
+
+static bool judge_answer(Loop *loop, Sending *sending, Answer *answer, Error *error) {
+    const CallRecord *first = sending->first;
+    CallRecord *record = &answer->record;
+    int changed = first ? first_difference(first, record) : -1;
+    if (first && changed < 0 && first->layer.activations == record->layer.activations &&
+        recipe_equal(&first->declared, &record->declared))
+        answer->known = &sending->first_judgement;
+    if (loop->options->observe &&
+        !(answer->expected = ARENA_NEW(&answer->arena, uint16_t, output_elements(&sending->inputs.call))))
+        return FAIL_NO_MEMORY(error);
+    if (!loop->op->check(&loop->run, &sending->inputs, answer, error))
+        return false;
+    loop->latest = record->recipe = answer->judgement.recipe;
+    record->cause = answer->judgement.cause;
+    record->outside = answer->judgement.outside_by_token;
+    tally_judgement(&loop->run.tally, &answer->judgement, record);
+    if (changed >= 0 && record->declared.repeatable) {
+        tally_failure(&loop->run.tally, CAUSE_UNSTABLE,
+                      "Call %d repeats call %d but gives other bits, first in token %d, although the recipe says "
+                      "repeatable=1.",
+                      record->number, first->number, changed);
+        record->cause = record->cause == CAUSE_NONE ? CAUSE_UNSTABLE : record->cause;
+    }
+    if (loop->options->observe)
+        loop->options->observe(loop->options->observer_context, record, answer->expected);
+    bool is_news = !first || (record->cause != CAUSE_NONE && !sending->failure_recorded);
+    return !is_news || keep_record(loop, sending, answer, error);
+}
+
+static void read_reply(const Loop *loop, Reply *reply, CallRecord *record) {
+    if (reply->kind == REPLY_OK &&
+        (!result_read(&reply->message, &loop->run.declared, loop->run.imposed, record, &reply->why) ||
+         (loop->op->read && !loop->op->read(&reply->message, record, &reply->why)))) {
+        reply->kind = REPLY_FAILED;
+        reply->cause = CAUSE_PROTOCOL;
+    }
+    if (reply->kind == REPLY_FAILED)
+        error_add_context(&reply->why, "Call %d (%d tokens)", record->number, record->batch.tokens);
+}
+
+static bool send_once(Loop *loop, Sending *sending, int number, Error *error) {
+    OpRun *run = &loop->run;
+    const Inputs *inputs = &sending->inputs;
+    Answer answer = {.record = {.number = number, .layer = *inputs->call.layer, .batch = inputs->batch},
+                     .likely = likely_recipe(loop)};
+    Exchange exchange = {.respondent = run->respondent, .inputs = inputs};
+    Reply *reply = &exchange.reply;
+    bool ok = exchange_and_prepare(loop, sending, &exchange, error);
+    if (ok) {
+        read_reply(loop, reply, &answer.record);
+        op_note_reply(run, reply->kind, reply->cause, reply->why.message);
+    }
+    if (ok && !run->stopped) {
+        check_dispatch(run, &reply->message, number >= run->spec->call_count);
+        ok = judge_answer(loop, sending, &answer, error);
+    }
+    arena_free(&answer.arena);
+    message_free(&reply->message);
+    return ok;
+}
+
+static bool make_call(Loop *loop, int call, Error *error) {
+    const Spec *spec = loop->run.spec;
+    Sending sending = {0};
+    bool ok = loop->op->request(&loop->run, call, &sending.inputs, error);
+    for (int repeat = 0; ok && !loop->run.stopped && repeat < (call < spec->call_count ? 1 : spec->repeats); repeat++)
+        ok = send_once(loop, &sending, call + repeat, error);
+    message_free(&sending.inputs.request);
+    return ok;
+}
+
+static bool make_calls(Loop *loop, Error *error) {
+    OpRun *run = &loop->run;
+    run->trial->calls = loop->records = ARENA_NEW(&run->trial->arena, CallRecord, run->spec->call_count + 2);
+    bool ok = (loop->records || FAIL_NO_MEMORY(error)) && (!loop->op->open || loop->op->open(run, error));
+    for (int call = 0; ok && !run->stopped && call <= run->spec->call_count; call++)
+        ok = make_call(loop, call, error);
+    return ok && loop->op->explain(run, error);
+}
+
+static bool conclude(OpRun *run, Error *error) {
+    ResultRow *row = &run->trial->row;
+    if (!tally_finish(&run->tally, error))
+        return false;
+    if (row->verdict == VERDICT_PASS && (row->missed_dispatch || run->stopped))
+        row->verdict = VERDICT_INCONCLUSIVE;
+    if (row->verdict == VERDICT_INCONCLUSIVE && row->missed_dispatch)
+        row->message =
+            arena_printf(&run->trial->arena, "The case expects a dispatch with '%s', but the subject reported '%s'.",
+                         run->spec->expect_dispatch, row->dispatch);
+    return row->message || FAIL_NO_MEMORY(error);
+}
+
+static bool judge_feeder(const OpRun *run, const Spec *spec, Trial *trial, Error *error) {
+    TrialOptions options = {.recipe = run->imposed, .skip_diagnosis = run->skip_diagnosis};
+    return trial_run(run->cache, run->respondent, spec, &options, trial, error);
+}
+
+bool trial_run(LayerCache *cache, Respondent respondent, const Spec *spec, const TrialOptions *options, Trial *trial,
                Error *error) {
     *trial = (Trial){0};
-    TrialSession session = {.workbench = workbench,
-                            .subject = subject,
-                            .spec = spec,
-                            .options = options,
-                            .trial = trial,
-                            .tally = tally_begin(&trial->row, spec, &trial->arena)};
+    Loop loop = {.run = {.spec = spec,
+                         .imposed = options->recipe,
+                         .declared = recipe_unknown(),
+                         .respondent = respondent,
+                         .cache = cache,
+                         .skip_diagnosis = options->skip_diagnosis,
+                         .trial = trial,
+                         .tally = tally_begin(&trial->row, spec, &trial->arena),
+                         .state = options->op_state,
+                         .judge_feeder = judge_feeder},
+                 .op = options->op ? options->op : op_asked_by(spec),
+                 .options = options};
+    OpRun *run = &loop.run;
     Error why;
-    if (!subject_start(subject, &why)) {
-        session_accept_reply(&session, REPLY_NOT_STARTED, CAUSE_NONE, why.message);
+    const Message *hello = respondent.greet(respondent.context, &why);
+    if (!hello) {
+        op_note_reply(run, REPLY_NOT_STARTED, CAUSE_NONE, why.message);
         return true;
     }
     double start = seconds_now();
-    tally_list(&session.tally, &trial->row.kernel, " ", subject_name(subject));
-    tally_list(&session.tally, &trial->row.arch, " ", subject_arch(subject));
+    tally_list(&run->tally, &trial->row.kernel, " ", message_get(hello, "name"));
+    tally_list(&run->tally, &trial->row.arch, " ", message_get(hello, "arch"));
     trial->row.label = options->label ? options->label : "";
     if (*spec->unsupported)
-        session_accept_reply(&session, REPLY_UNSUPPORTED, CAUSE_NONE, spec->unsupported);
-    bool ok = session.stopped || (spec->reduce == REDUCE_NONE ? make_calls(&session, error)
-                                                              : reduce_trial_run(workbench, subject, spec, options,
-                                                                                 trial, &session.tally, error));
-    ok = ok && conclude(&session, error);
+        op_note_reply(run, REPLY_UNSUPPORTED, CAUSE_NONE, spec->unsupported);
+    bool ok = (run->stopped || make_calls(&loop, error)) && conclude(run, error);
     trial->row.seconds = seconds_now() - start;
     return ok;
-}
-
-void trial_free(Trial *trial) {
-    arena_free(&trial->arena);
-    *trial = (Trial){0};
 }

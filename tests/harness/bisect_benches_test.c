@@ -1,7 +1,7 @@
 #include "harness/bisect/benches.h"
 
+#include "harness/ops/layer_cache.h"
 #include "harness/selection/selection.h"
-#include "harness/trial/workbench.h"
 #include "tests/support/check_main.h"
 
 typedef struct {
@@ -32,7 +32,7 @@ START_TEST(every_data_family_keeps_its_layer_between_candidates) {
     plan(&fixture, "hidden=64,intermediate=64,experts=4,top_k=2,tokens=2|4");
     ck_assert_uint_eq(fixture.benches.count, 5);
     for (const Spec *row = fixture.rows.specs; row < fixture.rows.specs + fixture.rows.count; row++)
-        ASSERT_OK(workbench_select(benches_for(&fixture.benches, row), row, &error));
+        ASSERT_OK(layer_cache_select(benches_for(&fixture.benches, row), row, &error));
 
     Chase narrowed = {.targets = fixture.chase.targets + 4, .count = 6};
     ASSERT_OK(benches_plan(&fixture.benches, &narrowed, &error));

@@ -2,8 +2,8 @@
 #include "base/names.h"
 #include "base/numeric.h"
 #include "cases/case_file.h"
+#include "cases/checkpoint/checkpoint_input.h"
 #include "cases/checkpoint/tensor_values.h"
-#include "harness/trial/checkpoint_input.h"
 #include "ref/moe/reference.h"
 #include "tests/support/check_main.h"
 

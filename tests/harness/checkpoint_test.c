@@ -1,6 +1,6 @@
 /* Checkpoints that the tests write, in the naming schemes and shapes for which there is no upstream vector. */
 #include "base/numeric.h"
-#include "harness/trial/checkpoint_input.h"
+#include "cases/checkpoint/checkpoint_input.h"
 #include "ref/format/element.h"
 #include "tests/support/check_main.h"
 

@@ -1,4 +1,4 @@
-#include "harness/trial/checkpoint_input.h"
+#include "cases/checkpoint/checkpoint_input.h"
 
 #include "cases/checkpoint/tensor_values.h"
 #include "ref/format/element.h"

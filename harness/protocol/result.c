@@ -1,4 +1,4 @@
-#include "harness/trial/result.h"
+#include "harness/protocol/result.h"
 
 #include "cases/tensor_types.h"
 
@@ -8,7 +8,10 @@ bool subject_recipe_parse(Recipe *recipe, const char *text, Error *error) {
     return !recipe->exact || FAIL(error, "the subject declared the recipe 'exact', which no kernel can have");
 }
 
-static bool read_activations(const Message *result, Layer *layer, Error *error) {
+bool result_read_activations(const Message *result, CallRecord *record, Error *error) {
+    Layer *layer = &record->layer;
+    if (layer->activations != ACTIVATIONS_AUTO)
+        return true;
     const char *name = message_get(result, "activations");
     const Format *format = name ? format_find(ACTIVATION_FORMATS, name) : NULL;
     if (!format || format == ACTIVATIONS_AUTO || format_has_static_scale(format))
@@ -23,7 +26,7 @@ static bool read_activations(const Message *result, Layer *layer, Error *error) 
 bool result_read(const Message *result, const Recipe *loaded, const Recipe *imposed, CallRecord *record, Error *error) {
     size_t shape[] = {(size_t)record->batch.tokens, (size_t)record->layer.hidden};
     const Tensor *y = message_expect(result, "y", element_dtype(record->layer.dtype), 2, shape, error);
-    if (!y || (record->layer.activations == ACTIVATIONS_AUTO && !read_activations(result, &record->layer, error)))
+    if (!y)
         return false;
     record->y = y->data;
     record->declared = imposed ? *imposed : *loaded;

@@ -1,4 +1,4 @@
-#include "harness/subject/requests.h"
+#include "harness/protocol/requests.h"
 
 #include "base/numeric.h"
 #include "ref/layer/features.h"

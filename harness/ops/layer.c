@@ -1,0 +1,101 @@
+/* The MoE layer: loaded once, and given batches of tokens. */
+#include "cases/generate/routing.h"
+#include "harness/diagnosis/diagnosis.h"
+#include "harness/judge/recipe_search.h"
+#include "harness/ops/op.h"
+#include "harness/protocol/requests.h"
+#include "harness/protocol/result.h"
+
+static bool open_layer(OpRun *run, Error *error) {
+    if (!layer_cache_select(run->cache, run->spec, error))
+        return false;
+    Loading *loading = run->state = layer_cache_load(run->cache, run->respondent);
+    run->declared = loading->recipe;
+    op_note_reply(run, loading->kind, loading->cause, loading->why.message);
+    const char *obstacle = !run->stopped && loading->wants_logits
+                               ? logits_obstacle(&run->cache->workload.layer, run->spec->routing)
+                               : NULL;
+    if (obstacle)
+        op_note_reply(run, REPLY_UNSUPPORTED, CAUSE_NONE, obstacle);
+    return true;
+}
+
+static bool request(OpRun *run, int call, Inputs *inputs, Error *error) {
+    const Workload *workload = &run->cache->workload;
+    Arena *arena = &run->trial->arena;
+    bool wants_logits = ((const Loading *)run->state)->wants_logits;
+    float *logits = NULL;
+    if (!workload_batch(workload, call, &inputs->batch, wants_logits ? &logits : NULL, arena, error))
+        return false;
+    int *pool_index = ARENA_NEW(arena, int, inputs->batch.tokens);
+    if (!pool_index)
+        return FAIL_NO_MEMORY(error);
+    for (int token = 0; token < inputs->batch.tokens; token++)
+        pool_index[token] = workload_pool_index(workload, call, token);
+    inputs->call = (Call){&workload->layer, &inputs->batch, &run->cache->references,
+                          pool_index[0] < 0 ? NULL : pool_index, 2 * (int)run->spec->routing + wants_logits};
+    request_run(&inputs->request, &workload->layer, &inputs->batch, logits);
+    return true;
+}
+
+/* Computes the reference into the cache, if only one recipe is in question. */
+static bool prepare(const OpRun *run, const Inputs *inputs, const Recipe *likely, Error *error) {
+    const Call *call = &inputs->call;
+    Recipe candidates[MOST_CANDIDATES];
+    if (!call->pool_index || call->layer->activations == ACTIVATIONS_AUTO ||
+        recipe_candidates(call->layer, run->imposed ? run->imposed : &run->declared, candidates) > 1)
+        return true;
+    Arena arena = {0};
+    EnvelopeView view;
+    bool ok = reference_for_call(call, likely ? likely : candidates, &view, &arena, error);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool fill_expected(const Call *call, Answer *answer, Error *error) {
+    const Recipe *recipe = &answer->judgement.recipe;
+    size_t hidden = (size_t)call->layer->hidden;
+    EnvelopeView view;
+    if (!reference_for_call(call, recipe, &view, &answer->arena, error))
+        return false;
+    for (int token = 0; token < call->batch->tokens; token++) {
+        uint16_t *expected = answer->expected + token * hidden;
+        if (view.rows[token] < 0) {
+            memset(expected, 0xFF, hidden * sizeof *expected);
+            continue;
+        }
+        Envelope row = envelope_rows(&view.envelope, view.rows[token], 1);
+        envelope_output(&row, recipe, expected);
+    }
+    return true;
+}
+
+static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error) {
+    const CallRecord *record = &answer->record;
+    Call call = inputs->call;
+    call.layer = &record->layer;
+    bool tests_drift = run->spec->data == DATA_NORMAL || run->spec->data == DATA_OUTLIERS;
+    if (answer->known)
+        answer->judgement = *answer->known;
+    else if (!judge_call(&call, &record->declared, answer->likely, record->y, tests_drift, &answer->judgement,
+                         &answer->arena, error))
+        return false;
+    return !answer->expected || fill_expected(&call, answer, error);
+}
+
+static bool explain(OpRun *run, Error *error) {
+    Trial *trial = run->trial;
+    if (trial->row.cause == CAUSE_NONE)
+        return true;
+    /* A failed kernel may have damaged its weights, and the next row must not depend on this one. */
+    ((Loading *)run->state)->process = 0;
+    return run->skip_diagnosis ||
+           diagnose(run->spec, trial->calls, trial->call_count, &trial->row, &trial->arena, error);
+}
+
+const Op OP_LAYER = {.open = open_layer,
+                     .request = request,
+                     .prepare = prepare,
+                     .read = result_read_activations,
+                     .check = check,
+                     .explain = explain};
