@@ -11,6 +11,7 @@ static inline DType element_dtype(Element element) {
     case ELEMENT_FP16: return DTYPE_F16;
     case ELEMENT_F32: return DTYPE_F32;
     case ELEMENT_E4M3FN: return DTYPE_F8_E4M3;
+    case ELEMENT_INT8: return DTYPE_I8;
     default: return DTYPE_U8;
     }
 }

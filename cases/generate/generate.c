@@ -12,11 +12,17 @@ static int nearest_exponent(double value) {
     return ilogb(value * M_SQRT2);
 }
 
-/* In `lattice` and `edges` a power of two, under which ties are exact. Elsewhere a scale with no ties at all. */
+double static_range(const Format *format) {
+    return format->has_tensor_scale ? ELEMENTS[format->code].max * ELEMENTS[format->scale].max : 448;
+}
+
+/* In `lattice` and `edges` a power of two, under which ties are exact. Elsewhere a scale with no ties at all; and so
+ * too where block scales come on top, since no tie under those can be judged. */
 static float static_scale(const Generator *generator, double amax, uint32_t word) {
-    if (generator->family == DATA_LATTICE || generator->family == DATA_EDGES)
-        return (float)(2 * binade(amax / 448));
-    return (float)(amax / 448 * (1 + uniform(word) / 8));
+    const Format *format = generator->layer.activations;
+    if ((generator->family == DATA_LATTICE || generator->family == DATA_EDGES) && !format->has_tensor_scale)
+        return (float)(2 * binade(amax / static_range(format)));
+    return (float)(amax / static_range(format) * (1 + uniform(word) / 8));
 }
 
 /* About how large the GLU's result is for a gate and an up value of these sizes. */

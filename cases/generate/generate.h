@@ -15,7 +15,7 @@ typedef struct Generator {
     int first_exponent, second_exponent; /* of the largest scales in W1 and W2 */
     /* A segment of a row is a random window of `codes`, XORed with one of `noise`. That costs no more than a copy. */
     uint8_t codes[TABLE_BYTES], noise[TABLE_BYTES];
-    float scales[TABLE_WINDOWS + SEGMENT_COLUMNS / MX_BLOCK]; /* likewise, relative to a row's largest */
+    float scales[TABLE_WINDOWS + SEGMENT_COLUMNS / LEAST_BLOCK]; /* likewise, relative to a row's largest */
 } Generator;
 
 /* Chooses magnitudes that suit the layer. If `layer` has no source, the generator becomes it; static scales that are
@@ -31,6 +31,9 @@ double generate_tables(Generator *generator);
 void generate_token(const Generator *generator, int index, double *values, uint16_t *x);
 /* Under a dynamic scale a tie cannot be judged, so values that would land on one move a step towards zero. */
 void avoid_scaled_ties(const Layer *layer, uint16_t *x, int tokens);
+
+/* The largest magnitude that activations can have under a static scale of 1. */
+double static_range(const Format *format);
 
 /* How far above the rest the few massive channels of `outliers` are. */
 #define MASSIVE_FACTOR 24.0

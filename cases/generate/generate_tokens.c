@@ -53,6 +53,8 @@ static void make_ties(const Generator *generator, int index, double *values) {
     for (int i = 0; i < generator->layer.hidden; i++) {
         uint32_t word = draw(generator->seed, STREAM_TOKEN, (uint32_t)index, (uint32_t)i, 1).word[0];
         double tie = for_fp4 ? e2m1_ties[word % 8] : (17 + 2 * (word % 8)) / 16.0 * (word & 8 ? 2 : 1);
+        if (ELEMENTS[format->code].mantissa_bits == 2)
+            tie = (9 + 2 * (word % 4)) / 8.0 * (word & 8 ? 2 : 1);
         values[i] = copysign(unit * (i % MX_BLOCK == index % MX_BLOCK ? 6 : tie), values[i]);
     }
 }
@@ -79,7 +81,9 @@ static void make_overflows(const Generator *generator, int index, double *values
     for (int start = 0; start < hidden; start += 256) {
         Draw random = block_draw(generator, index, start);
         double *value = &values[start + pick(random.word[0], MIN(256, hidden - start))];
-        *value = copysign(generator->layer.x_scale * (500 + pick(random.word[1], 400)), *value);
+        *value = copysign(generator->layer.x_scale * (static_range(generator->layer.activations) / 448) *
+                              (500 + pick(random.word[1], 400)),
+                          *value);
     }
 }
 

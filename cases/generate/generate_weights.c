@@ -5,7 +5,37 @@
 
 /* FP8 codes are drawn with this RMS, which uses the top of their range without reaching NaN. */
 #define FP8_RMS 100.0
-#define E2M1_RMS 2.926
+/* The zero point in `probe`'s W2, and the largest scale under a tensor's scale. */
+enum { PROBE_ZERO = 8, TOP_BLOCK_EXPONENT = 8 };
+
+/* Where every code is a number, codes are drawn uniformly. The others are drawn as Gaussian values. */
+static bool takes_any_bits(const Format *format) {
+    return ELEMENTS[format->code].kind == KIND_FINITE || element_is_integer(format->code);
+}
+
+/* To three places. */
+static double uniform_rms(Element element) {
+    double square_sum = 0, count = 1 << ELEMENTS[element].bits;
+    for (unsigned code = 0; code < count; code++)
+        square_sum += element_decode(element, code) * element_decode(element, code);
+    return round(1000 * sqrt(square_sum / count)) / 1000;
+}
+
+/* The power of two that takes E2M1's values to the top of the format's range. */
+static double lattice_unit(const Format *format) {
+    return format_is_scaled(format) ? binade(ELEMENTS[format->code].max / 6) : 1;
+}
+
+static double code_rms(const Generator *generator) {
+    const Format *format = generator->layer.weights;
+    if (format->has_zeros) /* the difference of two uniform codes */
+        return ELEMENTS[format->code].max / sqrt(6);
+    if (takes_any_bits(format))
+        return uniform_rms(format->code);
+    if (generator->family == DATA_LATTICE)
+        return uniform_rms(ELEMENT_E2M1) * lattice_unit(format);
+    return format_is_scaled(format) ? FP8_RMS : 1;
+}
 
 /* Each of these bits of a block's random byte halves its scale. `lattice` has less spread, so that its sums fit even
  * a matrix unit with few bits. */
@@ -16,24 +46,26 @@ static unsigned block_spread(const Generator *generator) {
 static unsigned table_code(const Generator *generator, uint32_t word) {
     bool lattice = generator->family == DATA_LATTICE;
     double value = lattice ? element_decode(ELEMENT_E2M1, word & 15) : word % 251 ? gaussian(word) : 0;
-    if (generator->layer.weights == WEIGHTS_BF16)
-        return bf16_from_double(value);
-    return element_encode(ELEMENT_E4M3FN, value * (lattice ? 64 : FP8_RMS), TIES_EVEN, true);
+    const Format *format = generator->layer.weights;
+    if (!format_is_scaled(format))
+        return half_from_double(format->code, value);
+    return element_encode(format->code, value * (lattice ? lattice_unit(format) : FP8_RMS), TIES_EVEN, true);
 }
 
 static float table_scale(const Generator *generator, uint8_t noise) {
     unsigned halvings = noise & block_spread(generator);
     bool power_of_two = format_is_mx(generator->layer.weights) || generator->family == DATA_LATTICE;
-    return (halvings & 1 ? 0.5F : 1) * (halvings & 2 ? 0.5F : 1) *
-           (power_of_two ? 1 : 0.7512345F + 0x1p-7F * (float)(noise >> 2));
+    float scale = (halvings & 1 ? 0.5F : 1) * (halvings & 2 ? 0.5F : 1) *
+                  (power_of_two ? 1 : 0.7512345F + 0x1p-7F * (float)(noise >> 2));
+    return (float)round_to_step(scale, binade(scale) / (1 << ELEMENTS[generator->layer.weights->scale].mantissa_bits));
 }
 
 double generate_tables(Generator *generator) {
     const Format *format = generator->layer.weights;
     for (int i = 0; i < TABLE_BYTES; i += 2) {
         Draw random = draw(generator->seed, STREAM_TABLES, (uint32_t)i, 0, 0);
-        unsigned pair = format == WEIGHTS_MXFP4 ? random.word[0] : table_code(generator, random.word[0]);
-        if (format != WEIGHTS_MXFP4 && format != WEIGHTS_BF16)
+        unsigned pair = takes_any_bits(format) ? random.word[0] : table_code(generator, random.word[0]);
+        if (!takes_any_bits(format) && format_is_scaled(format))
             pair |= table_code(generator, random.word[1]) << 8;
         generator->codes[i] = (uint8_t)pair;
         generator->codes[i + 1] = (uint8_t)(pair >> 8);
@@ -42,11 +74,8 @@ double generate_tables(Generator *generator) {
     }
     for (size_t i = 0; i < COUNT_OF(generator->scales); i++)
         generator->scales[i] = table_scale(generator, generator->noise[i]);
-    double rms = format == WEIGHTS_MXFP4 ? E2M1_RMS : format == WEIGHTS_BF16 ? 1 : FP8_RMS;
-    if (generator->family == DATA_LATTICE)
-        rms = E2M1_RMS * (format == WEIGHTS_MXFP4 || format == WEIGHTS_BF16 ? 1 : 64);
     unsigned spread = block_spread(generator);
-    return rms * (spread == 3 ? 0.625 : spread == 1 ? 0.79 : 1);
+    return code_rms(generator) * (spread == 3 ? 0.625 : spread == 1 ? 0.79 : 1);
 }
 
 ALWAYS_INLINE void mix_bytes_body(uint8_t *restrict out, const uint8_t *codes, const uint8_t *noise, uint8_t mask,
@@ -58,21 +87,22 @@ ALWAYS_INLINE void mix_bytes_body(uint8_t *restrict out, const uint8_t *codes, c
 VECTORISED(static, mix_bytes, (uint8_t * out, const uint8_t *codes, const uint8_t *noise, uint8_t mask, size_t bytes),
            (out, codes, noise, mask, bytes))
 
-/* bf16 weights have no scales, so the row's goes into their exponents. */
-ALWAYS_INLINE void mix_bf16_body(uint8_t *restrict out, const uint8_t *codes, const uint8_t *noise, uint16_t mask,
-                                 int exponent, size_t bytes) {
+/* 16-bit weights have no scales, so the row's is added to their exponents. Those that would be subnormal become 0. */
+ALWAYS_INLINE void mix_halves_body(uint8_t *restrict out, const uint8_t *codes, const uint8_t *noise, uint16_t mask,
+                                   int16_t least, int16_t shift, size_t bytes) {
 #pragma omp simd
     for (size_t i = 0; i < bytes; i += 2) {
         uint16_t code, flips;
         memcpy(&code, codes + i, 2);
         memcpy(&flips, noise + i, 2);
-        code = code & 0x7FFF ? (uint16_t)((code ^ (flips & mask)) + exponent * 128) : 0;
+        code = (int16_t)(code & 0x7FFF) >= least ? (uint16_t)((code ^ (flips & mask)) + shift) : 0;
         memcpy(out + i, &code, 2);
     }
 }
-VECTORISED(static, mix_bf16,
-           (uint8_t * out, const uint8_t *codes, const uint8_t *noise, uint16_t mask, int exponent, size_t bytes),
-           (out, codes, noise, mask, exponent, bytes))
+VECTORISED(static, mix_halves,
+           (uint8_t * out, const uint8_t *codes, const uint8_t *noise, uint16_t mask, int16_t least, int16_t shift,
+            size_t bytes),
+           (out, codes, noise, mask, least, shift, bytes))
 
 /* A run of columns within one segment of one row. */
 typedef struct {
@@ -87,10 +117,12 @@ static void fill_codes(const Generator *generator, Run run, uint8_t *out) {
     size_t offset = weight_row_bytes(format, run.offset), bytes = weight_row_bytes(format, run.columns);
     const uint8_t *codes = generator->codes + (run.code_windows.word[0] % TABLE_WINDOWS & ~1U) + offset;
     const uint8_t *noise = generator->noise + run.code_windows.word[1] % TABLE_WINDOWS + offset;
-    if (format == WEIGHTS_BF16)
-        mix_bf16(out, codes, noise, lattice ? 0x8000 : 0x800F, run.exponent, bytes);
+    int unit = 1 << ELEMENTS[format->code].mantissa_bits;
+    if (!format_is_scaled(format))
+        mix_halves(out, codes, noise, lattice ? 0x8000 : 0x800F, (int16_t)(MAX(1, 1 - run.exponent) * unit),
+                   (int16_t)(run.exponent * unit), bytes);
     else
-        mix_bytes(out, codes, noise, format == WEIGHTS_MXFP4 ? 0xFF : lattice ? 0x80 : 0x83, bytes);
+        mix_bytes(out, codes, noise, takes_any_bits(format) ? 0xFF : lattice ? 0x80 : 0x83, bytes);
 }
 
 static void fill_scales(const Generator *generator, const Run *run, int count, float *restrict out) {
@@ -123,20 +155,19 @@ static void keep_one_channel(const Generator *generator, WeightWindow window, in
     const Format *format = generator->layer.weights;
     int column = (int)((first_channel % (1U << 30) + (uint32_t)row) % (uint32_t)generator->layer.global_intermediate) -
                  window.column;
-    memset(codes, 0, weight_row_bytes(format, window.columns));
+    int zero = format->has_zeros ? PROBE_ZERO : 0;
+    memset(codes, zero * 0x11, weight_row_bytes(format, window.columns));
     if (column < 0 || column >= window.columns)
         return;
     uint32_t word = row_draw(generator, STREAM_CODES, window, row, 0).word[0];
     unsigned code = (word & 8) | (2 + word % 3);
     double value = element_decode(ELEMENT_E2M1, code);
-    if (format == WEIGHTS_MXFP4) {
-        codes[column / 2] = (uint8_t)(code << (column % 2 * 4));
-    } else if (format == WEIGHTS_BF16) {
-        uint16_t wide = bf16_from_double(ldexp(value, exponent));
-        memcpy(codes + 2 * column, &wide, 2);
-    } else {
-        codes[column] = (uint8_t)element_encode(ELEMENT_E4M3FN, 64 * value, TIES_EVEN, true);
-    }
+    value = format_is_scaled(format) ? value * lattice_unit(format) + zero : ldexp(value, exponent);
+    pack_code(format->code, codes, (size_t)column, element_encode(format->code, value, TIES_EVEN, true));
+}
+
+static int expert_exponent(const Generator *generator, bool down, Draw expert) {
+    return (down ? generator->second_exponent : generator->first_exponent) - (int)(expert.word[0] & 1);
 }
 
 void generate_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
@@ -144,7 +175,7 @@ void generate_weights(const void *context, WeightWindow window, uint8_t *codes, 
     const Format *format = generator->layer.weights;
     bool down = window.matrix == MATRIX_DOWN;
     Draw expert = draw(generator->seed, STREAM_EXPERT, (uint32_t)window.expert, down, 0);
-    int exponent = (down ? generator->second_exponent : generator->first_exponent) - (int)(expert.word[0] & 1);
+    int exponent = format->has_tensor_scale ? TOP_BLOCK_EXPONENT : expert_exponent(generator, down, expert);
     int block = format->block, end = window.column + window.columns;
     for (int row = window.row; row < window.row + window.rows; row++) {
         for (int column = window.column; column < end;) {
@@ -155,7 +186,7 @@ void generate_weights(const void *context, WeightWindow window, uint8_t *codes, 
             run.scale_windows = scale_draw(generator, window, row, segment, run.code_windows);
             run.exponent = exponent - (int)(run.scale_windows.word[3] & 1);
             fill_codes(generator, run, codes + weight_row_bytes(format, done));
-            if (format == WEIGHTS_BF16)
+            if (!format_is_scaled(format))
                 *scales = 1;
             else
                 fill_scales(generator, &run, weight_row_scales(format, run.columns),
@@ -193,6 +224,32 @@ static void generate_smoothing(const Generator *generator, WeightWindow window, 
     }
 }
 
+static void generate_zeros(const Generator *generator, WeightWindow window, float *zeros) {
+    const Format *format = generator->layer.weights;
+    bool selects = generator->family == DATA_PROBE && window.matrix == MATRIX_DOWN;
+    int first = format->block ? window.column / format->block : 0, count = weight_row_scales(format, window.columns);
+    for (int row = window.row; row < window.row + window.rows; row++) {
+        uint32_t start = row_draw(generator, STREAM_ZEROS, window, row / format->block_rows, 0).word[0];
+        for (int block = first; block < first + count; block++) {
+            unsigned noise = generator->noise[(start + block) % TABLE_WINDOWS];
+            *zeros++ = selects ? PROBE_ZERO : (float)(noise & (unsigned)ELEMENTS[format->code].max);
+        }
+    }
+}
+
+/* Gate and up share it, as servers require. */
+static void generate_tensor_scale(const Generator *generator, WeightWindow window, float *scale) {
+    bool down = window.matrix == MATRIX_DOWN;
+    Draw expert = draw(generator->seed, STREAM_EXPERT, (uint32_t)window.expert, down, 0);
+    double fraction = generator->family == DATA_LATTICE ? 1 : 0.875 + uniform(expert.word[2]) / 4;
+    *scale = (float)ldexp(fraction, expert_exponent(generator, down, expert) - TOP_BLOCK_EXPONENT);
+}
+
 void generate_values(const void *generator, WeightPart part, WeightWindow window, float *values) {
-    (part == PART_BIAS ? generate_bias : generate_smoothing)(generator, window, values);
+    switch (part) {
+    case PART_BIAS: generate_bias(generator, window, values); break;
+    case PART_ZEROS: generate_zeros(generator, window, values); break;
+    case PART_TENSOR_SCALE: generate_tensor_scale(generator, window, values); break;
+    case PART_SMOOTHING: generate_smoothing(generator, window, values); break;
+    }
 }

@@ -76,11 +76,48 @@ static bool list_faults(Arena *arena, Error *error) {
     return true;
 }
 
+static void show_format(const Format *format) {
+    Text text = {0};
+    text_printf(&text, "%s", ELEMENTS[format->code].name);
+    if (format_is_scaled(format))
+        text_printf(&text, ", with a %sscale%s for each ", format->scaling == SCALING_STATIC ? "static " : "",
+                    format->has_zeros ? " and a zero point" : "");
+    if (format->block)
+        text_printf(&text, "block of %dx%d", format->block_rows, format->block);
+    else if (format_is_scaled(format))
+        text_printf(&text, format->block_rows == 1 ? "row" : "tensor");
+    text_printf(&text, "%s", format->has_tensor_scale ? ", and one for the tensor" : "");
+    show(format->name, format == ACTIVATIONS_AUTO ? "whichever the kernel says that it used" : text_string(&text));
+    text_free(&text);
+}
+
+static bool list_weights(Arena *arena, Error *error) {
+    (void)arena, (void)error;
+    for (const Format *format = WEIGHT_FORMATS; format->name; format++)
+        show_format(format);
+    return true;
+}
+
+static bool list_activations(Arena *arena, Error *error) {
+    (void)arena, (void)error;
+    for (const Format *format = ACTIVATION_FORMATS; format->name; format++)
+        show_format(format);
+    return true;
+}
+
+static bool list_glus(Arena *arena, Error *error) {
+    (void)arena, (void)error;
+    for (const Glu *glu = GLUS; glu->name; glu++)
+        show(glu->name, glu->formula);
+    return true;
+}
+
 static int list(const Args *args, Error *error) {
-    static const char *const names[] = {"kernels", "devices",  "suites", "models",
-                                        "layouts", "backends", "faults", NULL};
-    static bool (*const listers[])(Arena *, Error *) = {list_kernels, list_devices,  list_suites, list_models,
-                                                        list_layouts, list_backends, list_faults};
+    static const char *const names[] = {"kernels", "devices", "suites",      "models", "layouts", "backends",
+                                        "faults",  "weights", "activations", "glus",   NULL};
+    static bool (*const listers[])(Arena *, Error *) = {list_kernels,     list_devices,  list_suites, list_models,
+                                                        list_layouts,     list_backends, list_faults, list_weights,
+                                                        list_activations, list_glus};
     Arena arena = {0};
     int index;
     bool ok = names_choose(names, "list", args->operands[0], &index, error) && listers[index](&arena, error);
@@ -91,7 +128,7 @@ static int list(const Args *args, Error *error) {
 const Command COMMAND_LIST = {
     .name = "list",
     .summary = "Show the names that other commands accept",
-    .usage = "kernels|devices|suites|models|layouts|backends|faults",
+    .usage = "kernels|devices|suites|models|layouts|backends|faults|weights|activations|glus",
     .example = "moecheck list kernels",
     .min_operands = 1,
     .max_operands = 1,

@@ -18,23 +18,24 @@ static const int DISTANCES[ROLES] = {MX_BLOCK, 0, 1, 32, 64, 128, 256, 512};
 #define BIG_WEIGHT 0x1p18
 #define FP8_WEIGHT_SCALE 0x1p10
 
-/* FP4 has too little range to hold big and small in one block. */
+/* Whether a row in the format can hold big and small: by the range of its codes, or else of its scales. */
+static bool has_range(const Format *format, double largest) {
+    const ElementInfo *info = &ELEMENTS[format->code];
+    return format_is_mx(format) || format->code == ELEMENT_E4M3FN ||
+           (!format_is_scaled(format) && info->max >= largest);
+}
+
+/* Codes of under 8 bits have too little range to hold big and small in one block. */
 static bool role_is_usable(const Layer *layer, int role) {
-    bool has_fp4 = layer->weights == WEIGHTS_MXFP4 || layer->activations == ACTIVATIONS_MXFP4;
-    return DISTANCES[role] == 1 ? !has_fp4 : DISTANCES[role] < layer->hidden / 2;
+    int bits = MIN(ELEMENTS[layer->weights->code].bits, ELEMENTS[layer->activations->code].bits);
+    return DISTANCES[role] == 1 ? bits >= 8 : DISTANCES[role] < layer->hidden / 2;
 }
 
 static void put_weight(const Format *format, int column, double value, uint8_t *codes, float *scales) {
-    if (format == WEIGHTS_MXFP4) {
-        codes[column / 2] =
-            (uint8_t)(element_encode(ELEMENT_E2M1, copysign(1, value), TIES_EVEN, true) << (column % 2 * 4));
-        scales[column / MX_BLOCK] = (float)fabs(value);
-    } else if (format == WEIGHTS_BF16) {
-        uint16_t code = bf16_from_double(value);
-        memcpy(codes + 2 * column, &code, sizeof code);
-    } else {
-        codes[column] = (uint8_t)element_encode(ELEMENT_E4M3FN, value / scales[0], TIES_EVEN, true);
-    }
+    float *scale = scales + (format->block ? column / format->block : 0);
+    if (ELEMENTS[format->code].bits < 8)
+        *scale = (float)fabs(value);
+    pack_code(format->code, codes, (size_t)column, element_encode(format->code, value / *scale, TIES_EVEN, true));
 }
 
 static void read_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
@@ -45,9 +46,11 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     bool down = window.matrix == MATRIX_DOWN;
     memset(codes, 0, window.rows * row_bytes);
     for (int i = 0; i < window.rows * row_scales; i++)
-        scales[i] = down || format == WEIGHTS_BF16 ? 1 : FP8_WEIGHT_SCALE;
+        scales[i] = down || !format_is_scaled(format) ? 1 : FP8_WEIGHT_SCALE;
     for (int row = window.row; row < window.row + window.rows; row++, codes += row_bytes, scales += row_scales) {
-        int role = window.matrix == MATRIX_GATE ? ROLE_KEPT : (row - (down ? 0 : layer->channel_offset)) % ROLES;
+        int role = window.matrix == MATRIX_GATE && layer->glu->gated
+                       ? ROLE_KEPT
+                       : (row - (down ? 0 : layer->channel_offset)) % ROLES;
         if (down) {
             put_weight(format, role, 1, codes, scales);
         } else if (role != ROLE_LOST && role_is_usable(layer, role)) {
@@ -60,9 +63,10 @@ static void read_weights(const void *context, WeightWindow window, uint8_t *code
     }
 }
 
-static void read_no_bias(const void *context, WeightPart part, WeightWindow window, float *bias) {
-    (void)context, (void)part;
-    memset(bias, 0, window.rows * sizeof *bias);
+static void read_neutral_values(const void *context, WeightPart part, WeightWindow window, float *values) {
+    (void)context;
+    for (int i = 0; i < (part == PART_BIAS ? window.rows : window.columns); i++)
+        values[i] = part == PART_SMOOTHING;
 }
 
 /* Every token goes to the same experts, beginning with this rank's, so that they fill the kernel's largest tiles. */
@@ -85,7 +89,8 @@ static void fill_batch(const Layer *layer, Batch *batch, float *logits) {
 /* How many steps in a row the small term survives in a role, or -1 if the controls do not differ. */
 static int steps_survived(const Layer *layer, const uint16_t *y, int role) {
     for (int step = 0; step < STEPS; step++, y += layer->hidden) {
-        double kept = half_to_float(layer->dtype, y[ROLE_KEPT]), lost = half_to_float(layer->dtype, y[ROLE_LOST]), got = half_to_float(layer->dtype, y[role]);
+        double kept = half_to_float(layer->dtype, y[ROLE_KEPT]), lost = half_to_float(layer->dtype, y[ROLE_LOST]),
+               got = half_to_float(layer->dtype, y[role]);
         if (!(kept > lost))
             return -1;
         if (!(fabs(got - kept) < (kept - lost) / 2))
@@ -108,11 +113,12 @@ static MatrixUnit read_answer(const Layer *layer, const uint16_t *y) {
 
 bool unit_probe(const Layer *shape, int tokens, KernelCall *call, void *context, MatrixUnit *unit, Error *error) {
     Layer layer = *shape;
-    layer.source = (WeightSource){read_weights, read_no_bias, &layer};
+    layer.source = (WeightSource){read_weights, read_neutral_values, &layer};
     layer.x_scale = 1;
     layer.mid_scale = 0x1p-3F;
     *unit = (MatrixUnit){.bits = 24};
-    if (!role_is_usable(&layer, ROLE_KEPT) || layer.intermediate < ROLES)
+    if (!role_is_usable(&layer, ROLE_KEPT) || layer.intermediate < ROLES || !has_range(layer.weights, BIG_WEIGHT) ||
+        !has_range(layer.activations, 0))
         return true;
     Arena arena = {0};
     Batch batch;

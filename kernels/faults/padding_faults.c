@@ -15,13 +15,29 @@ static bool has_k_tail(const Fault *fault, const FaultCall *call) {
            kept_of_k(fault, call->layer, MATRIX_DOWN) < call->layer->intermediate;
 }
 
+/* Codes that stand for 0. */
+static void blank_codes(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
+    const Format *format = layer_expert_format(scene->call->layer, at.expert);
+    memset(codes, 0, (size_t)count);
+    int per_byte = 8 / ELEMENTS[format->code].bits;
+    float zero = 0;
+    for (int i = 0; format->has_zeros && i < count * per_byte; i++) {
+        int column = first_byte * per_byte + i;
+        if (!i || column % format->block == 0)
+            layer_read_part(
+                scene->call->layer, PART_ZEROS,
+                (WeightWindow){at.expert, at.matrix, at.row, 1, column - column % format->block, format->block}, &zero);
+        pack_code(format->code, codes, (size_t)i, (unsigned)zero);
+    }
+}
+
 static void codes_without_tail(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
     const Layer *layer = scene->call->layer;
     int kept = kept_of_k(&scene->fault, layer, at.matrix);
     int kept_bytes = (int)weight_row_bytes(layer_expert_format(layer, at.expert), kept) - first_byte;
     kept_bytes = MAX(0, MIN(kept_bytes, count));
     right_codes(scene, at, first_byte, kept_bytes, codes);
-    memset(codes + kept_bytes, 0, (size_t)(count - kept_bytes));
+    blank_codes(scene, at, first_byte + kept_bytes, count - kept_bytes, codes + kept_bytes);
 }
 
 static void explain_k_tail(const Fault *fault, const FaultCall *call, Text *text) {
@@ -104,7 +120,7 @@ static bool is_skipped(const Scene *scene, WeightRow at) {
 
 static void overskipped_codes(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
     if (is_skipped(scene, at))
-        memset(codes, 0, (size_t)count);
+        blank_codes(scene, at, first_byte, count, codes);
     else
         right_codes(scene, at, first_byte, count, codes);
 }

@@ -76,6 +76,19 @@ static const WeightShape WEIGHT_SHAPES[] = {
     {"fp8_channel", DTYPE_F8_E4M3, DTYPE_F32, 8, 1, WHOLE, NO_MORE},
     {"fp8_block", DTYPE_F8_E4M3, DTYPE_F32, 8, 128, 128, NO_MORE},
     {"bf16", DTYPE_BF16, DTYPE_OTHER, 16, 0, 0, NO_MORE},
+    {"fp16", DTYPE_F16, DTYPE_OTHER, 16, 0, 0, NO_MORE},
+    {"mxfp6_e2m3", DTYPE_U8, DTYPE_U8, 6, 1, 32, NO_MORE},
+    {"mxfp6_e3m2", DTYPE_U8, DTYPE_U8, 6, 1, 32, NO_MORE},
+    {"nvfp4", DTYPE_U8, DTYPE_F8_E4M3, 4, 1, 16, TENSOR_SCALE},
+    {"int4_channel", DTYPE_U8, DTYPE_F32, 4, 1, WHOLE, NO_MORE},
+    {"int4_g32", DTYPE_U8, DTYPE_F32, 4, 1, 32, NO_MORE},
+    {"int4_g64", DTYPE_U8, DTYPE_F32, 4, 1, 64, NO_MORE},
+    {"int4_g128", DTYPE_U8, DTYPE_F32, 4, 1, 128, NO_MORE},
+    {"uint4_g32", DTYPE_U8, DTYPE_F32, 4, 1, 32, ZEROS},
+    {"uint4_g64", DTYPE_U8, DTYPE_F32, 4, 1, 64, ZEROS},
+    {"uint4_g128", DTYPE_U8, DTYPE_F32, 4, 1, 128, ZEROS},
+    {"int8_tensor", DTYPE_I8, DTYPE_F32, 8, WHOLE, WHOLE, NO_MORE},
+    {"int8_channel", DTYPE_I8, DTYPE_F32, 8, 1, WHOLE, NO_MORE},
 };
 
 /* GEMM 1's tensor is [E, projections, ...] and GEMM 2's is [E, ...], each with `rank` of its `sizes`. */

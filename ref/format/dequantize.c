@@ -2,6 +2,7 @@
 
 #include "base/numeric.h"
 #include "ref/format/dequantize_mxfp4.h"
+#include "ref/format/dequantize_plain.h"
 #include "ref/format/rounding.h"
 
 enum { CACHE_LINE = 64, PREFETCH_ROWS = 8 };
@@ -89,7 +90,7 @@ static void prefetch_mxfp4(const WeightTile *tile, size_t block, int columns) {
 
 void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowSummary *summaries) {
     if (tile->format->fast != FAST_MXFP4) {
-        expand_slice(tile, slice, out, summaries);
+        (tile->format->fast ? expand_slice : plain_slice)(tile, slice, out, summaries);
         return;
     }
     Mxfp4Expander *expand = mxfp4_loops().expand;
@@ -142,6 +143,8 @@ ALWAYS_INLINE RowSummary summarize_row(FastPath path, PackedRow row, int columns
         mantissas |= bits << 9;
     }
     double scale_grain = mantissas ? 0 : float_from_bits(least);
+    if (path == FAST_NONE)
+        return (RowSummary){.grain = wants_grain && scale_grain > 0 ? INFINITY : 0};
     if (path == FAST_MXFP4)
         return (RowSummary){.max = 6.0 * float_from_bits(most), .grain = 0.5 * scale_grain};
     return (RowSummary){.max = float_from_bits(most) * largest_code(path, row.codes, columns),
@@ -155,7 +158,8 @@ ALWAYS_INLINE void summarize_rows_body(const WeightTile *tile, bool wants_grain,
         summaries[row] =
             tile->format->fast == FAST_MXFP4  ? summarize_row(FAST_MXFP4, packed, tile->columns, wants_grain)
             : tile->format->fast == FAST_BF16 ? summarize_row(FAST_BF16, packed, tile->columns, wants_grain)
-                                              : summarize_row(FAST_E4M3, packed, tile->columns, wants_grain);
+            : tile->format->fast == FAST_E4M3 ? summarize_row(FAST_E4M3, packed, tile->columns, wants_grain)
+                                              : summarize_row(FAST_NONE, packed, tile->columns, wants_grain);
     }
 }
 VECTORISED(extern, summarize_rows, (const WeightTile *tile, bool wants_grain, RowSummary *summaries),
@@ -198,8 +202,10 @@ ALWAYS_INLINE void dequantize_columns_body(const WeightTile *tile, int row, cons
         gather_columns(4, tile, row, columns, count, factors, out);
     else if (tile->format->fast == FAST_BF16)
         gather_columns(16, tile, row, columns, count, factors, out);
-    else
+    else if (tile->format->fast == FAST_E4M3)
         gather_columns(8, tile, row, columns, count, factors, out);
+    else
+        plain_columns(tile, row, columns, count, factors, out);
 }
 VECTORISED(extern, dequantize_columns,
            (const WeightTile *tile, int row, const int *columns, int count, const float *factors, float (*out)[LANES]),

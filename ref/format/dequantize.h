@@ -10,7 +10,7 @@ typedef struct {
     const Format *format;
     int rows, columns;
     uint8_t *codes;
-    float *scales;
+    float *scales, *zeros; /* the scales include the tensor's */
 } WeightTile;
 
 /* What the error bound needs to know of a row. `max` and `grain` may err towards a wider bound. */
@@ -24,9 +24,10 @@ typedef struct {
     int row, rows, column, columns;
 } TileSlice;
 
-/* Writes out[slice.rows][slice.columns], and adds to the square sums of summaries[slice.row...]. */
+/* Writes out[slice.rows][slice.columns], and adds them to summaries[slice.row...]. */
 void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowSummary *summaries);
-/* Sets `max`, zeroes `square_sum`, and sets `grain` to 0 unless it is wanted or comes free. */
+/* Begins the summaries, which are whole once every slice is expanded. `grain` is 0 unless it is wanted or comes free.
+ */
 void summarize_rows(const WeightTile *tile, bool wants_grain, RowSummary *summaries);
 /* out[i][lane] = weight[row + lane][columns[i]] × factors[lane], in fp32. `columns` ascend. */
 void dequantize_columns(const WeightTile *tile, int row, const int *columns, int count, const float *factors,

@@ -13,6 +13,11 @@ typedef enum {
     ELEMENT_E4M3FNUZ,
     ELEMENT_E5M2,
     ELEMENT_E5M2FNUZ,
+    ELEMENT_E2M3,
+    ELEMENT_E3M2,
+    ELEMENT_INT8,
+    ELEMENT_INT4,
+    ELEMENT_UINT4,
     ELEMENT_F32, /* these two are only ever scales, and have no codec here */
     ELEMENT_E8M0
 } Element;
@@ -20,19 +25,27 @@ typedef enum {
 typedef enum { TIES_EVEN, TIES_AWAY } Ties;
 extern const char *const TIES_NAMES[];
 
-typedef enum { SPECIALS_NONE, SPECIALS_FN, SPECIALS_FNUZ, SPECIALS_IEEE } Specials;
+/* The floating-point kinds differ in their infinities and NaNs. */
+typedef enum { KIND_FINITE, KIND_FN, KIND_FNUZ, KIND_IEEE, KIND_SIGNED, KIND_UNSIGNED } ElementKind;
 
 typedef struct {
     const char *name;
     int bits, mantissa_bits, bias;
-    Specials specials;
+    ElementKind kind;
     double max;
 } ElementInfo;
 /* Indexed by Element; the last row has no name. */
 extern const ElementInfo ELEMENTS[];
 
+static inline bool element_is_integer(Element element) {
+    return ELEMENTS[element].kind >= KIND_SIGNED;
+}
+
 double element_decode(Element element, unsigned code);
-/* Rounds to nearest. Past the range: ±max if `saturate`, else Inf or NaN as the format has them. */
+/* The same, as a table with an entry for every code. */
+const float *element_values(Element element);
+/* Rounds to nearest. Past the range: ±max if `saturate`, else Inf or NaN as the format has them.
+ * Integers always saturate, signed ones at −max − 1. */
 unsigned element_encode(Element element, double value, Ties ties, bool saturate);
 
 /* Codes are packed with no gaps, little-endian: code 0 has the lowest bits of byte 0. */

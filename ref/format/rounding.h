@@ -88,18 +88,25 @@ ALWAYS_INLINE double round_bf16(double value) {
 typedef struct {
     double least_normal, relative_step, max;
     double tie_nudge; /* a factor just above 1 sends ties away from zero */
+    double shortfall; /* just under half a step makes a grid of integers truncate */
 } Grid;
 
 static inline Grid grid_of(Element element, Ties ties) {
     const ElementInfo *info = &ELEMENTS[element];
-    return (Grid){ldexp(1, 1 - info->bias), ldexp(1, -info->mantissa_bits), info->max,
-                  ties == TIES_AWAY ? 1 + 0x1p-50 : 1};
+    double nudge = ties == TIES_AWAY ? 1 + 0x1p-50 : 1;
+    if (element_is_integer(element)) /* as if they were all subnormal */
+        return (Grid){ldexp(1, info->bits), ldexp(1, -info->bits), info->max, nudge, 0};
+    return (Grid){ldexp(1, 1 - info->bias), ldexp(1, -info->mantissa_bits), info->max, nudge, 0};
+}
+
+ALWAYS_INLINE double grid_step(Grid grid, double value) {
+    return greater(grid.least_normal, binade(value)) * grid.relative_step;
 }
 
 ALWAYS_INLINE double round_to_grid(Grid grid, double value) {
     double magnitude = lesser(grid.max, fabs(value));
-    double step = greater(grid.least_normal, binade(magnitude)) * grid.relative_step;
-    return copysign(round_to_step(magnitude * grid.tie_nudge, step), value);
+    return copysign(round_to_step(greater(0, magnitude * grid.tie_nudge - grid.shortfall), grid_step(grid, magnitude)),
+                    value);
 }
 
 /* A row of values, each with the interval that a right kernel's fp32 value lies in. */

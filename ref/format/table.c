@@ -11,6 +11,8 @@
     .code = (element), .scaling = (how), .scale = (scale_element), .block_rows = 1, .block = (columns),                \
     .multiple = (columns)
 #define MX(element) BLOCKS(element, SCALING_MX, ELEMENT_E8M0, MX_BLOCK)
+#define GROUPS(element, columns) BLOCKS(element, SCALING_DYNAMIC, ELEMENT_BF16, columns)
+#define NVFP4 BLOCKS(ELEMENT_E2M1, SCALING_TWO_LEVEL, ELEMENT_E4M3FN, LEAST_BLOCK), .has_tensor_scale = true
 
 const Format WEIGHT_FORMATS[] = {
     {"mxfp4", MX(ELEMENT_E2M1), .fast = FAST_MXFP4, .is_basic = true},
@@ -19,6 +21,19 @@ const Format WEIGHT_FORMATS[] = {
     {"fp8_channel", DYNAMIC(ELEMENT_E4M3FN, 1, 0), .fast = FAST_E4M3, .is_basic = true},
     {"fp8_block", DYNAMIC(ELEMENT_E4M3FN, FP8_BLOCK, FP8_BLOCK), .fast = FAST_E4M3, .is_basic = true},
     {"bf16", UNSCALED(ELEMENT_BF16), .fast = FAST_BF16, .is_basic = true},
+    {"fp16", UNSCALED(ELEMENT_FP16)},
+    {"mxfp6_e2m3", MX(ELEMENT_E2M3)},
+    {"mxfp6_e3m2", MX(ELEMENT_E3M2)},
+    {"nvfp4", NVFP4},
+    {"int4_channel", ELEMENT_INT4, SCALING_DYNAMIC, ELEMENT_F32, .block_rows = 1, .multiple = 2},
+    {"int4_g32", GROUPS(ELEMENT_INT4, 32)},
+    {"int4_g64", GROUPS(ELEMENT_INT4, 64)},
+    {"int4_g128", GROUPS(ELEMENT_INT4, 128)},
+    {"uint4_g32", GROUPS(ELEMENT_UINT4, 32), .has_zeros = true},
+    {"uint4_g64", GROUPS(ELEMENT_UINT4, 64), .has_zeros = true},
+    {"uint4_g128", GROUPS(ELEMENT_UINT4, 128), .has_zeros = true},
+    {"int8_tensor", DYNAMIC(ELEMENT_INT8, ALL_ROWS, 0)},
+    {"int8_channel", DYNAMIC(ELEMENT_INT8, 1, 0)},
     {0},
 };
 
@@ -32,6 +47,11 @@ const Format ACTIVATION_FORMATS[] = {
     {"mxfp4", MX(ELEMENT_E2M1), .is_basic = true},
     {"auto", DYNAMIC(ELEMENT_E4M3FN, 1, 0), .is_basic = true}, /* tokens for it are generated as for fp8_token */
     {"fp16", UNSCALED(ELEMENT_FP16)},
+    {"mxfp6_e2m3", MX(ELEMENT_E2M3)},
+    {"mxfp6_e3m2", MX(ELEMENT_E3M2)},
+    {"nvfp4", NVFP4},
+    {"int8_tensor", DYNAMIC(ELEMENT_INT8, ALL_ROWS, 0)},
+    {"int8_token", DYNAMIC(ELEMENT_INT8, 1, 0)},
     {0},
 };
 _Static_assert(MAX(COUNT_OF(WEIGHT_FORMATS), COUNT_OF(ACTIVATION_FORMATS)) <= MOST_NAMED_ROWS,

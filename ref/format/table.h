@@ -7,14 +7,15 @@
 #include "base/error.h"
 #include "ref/format/element.h"
 
-enum { MX_BLOCK = 32, FP8_BLOCK = 128, ALL_ROWS = 1 << 30 };
+enum { LEAST_BLOCK = 16, MX_BLOCK = 32, FP8_BLOCK = 128, ALL_ROWS = 1 << 30 };
 
 /* How a quantiser comes by its scales. */
 typedef enum {
     SCALING_NONE,
-    SCALING_STATIC,  /* the layer's */
-    SCALING_DYNAMIC, /* the block's largest magnitude over the largest code */
-    SCALING_MX       /* a power of two, by a ScaleRule */
+    SCALING_STATIC,   /* the layer's */
+    SCALING_DYNAMIC,  /* the block's largest magnitude over the largest code */
+    SCALING_MX,       /* a power of two, by a ScaleRule */
+    SCALING_TWO_LEVEL /* as dynamic, but over a static scale of the tensor, and rounded to `scale` */
 } Scaling;
 
 /* Tuned loops that give the same values as the plain decoder. */
@@ -24,8 +25,8 @@ typedef struct {
     const char *name;
     Element code;
     Scaling scaling;
-    Element scale;
-    int block_rows, block; /* what shares a scale; a `block` of 0 is the whole row */
+    Element scale;         /* in which kernels hold scales, so that generated ones are exact in it */
+    int block_rows, block; /* what shares a scale; a `block` is a multiple of LEAST_BLOCK, or 0 for the whole row */
     int multiple;          /* of which a row's length must be one; a power of two */
     bool has_zeros, has_tensor_scale;
     FastPath fast;
@@ -66,7 +67,7 @@ static inline bool format_is_mx(const Format *format) {
 }
 /* Whether activations in it need scales that come with the layer. */
 static inline bool format_has_static_scale(const Format *format) {
-    return format->scaling == SCALING_STATIC;
+    return format->scaling == SCALING_STATIC || format->has_tensor_scale;
 }
 /* Whether activations in it make one token's result depend on the others. */
 static inline bool format_ties_tokens(const Format *format) {

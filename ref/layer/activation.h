@@ -7,7 +7,7 @@
 typedef enum { CURVE_SILU, CURVE_GELU, CURVE_GELU_TANH, CURVE_RELU2, CURVE_CAPPED_SILU, CURVE_CAP } Curve;
 
 typedef struct {
-    const char *name;
+    const char *name, *formula;
     Curve curve;
     bool gated;
     bool limits_after;              /* the limit applies to curve(g), not to g */

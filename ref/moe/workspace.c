@@ -17,7 +17,7 @@ Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
     size_t longest = (size_t)layer_longest_row(layer);
     return (Workspace){ARENA_NEW(arena, Operand, routes),
                        ARENA_NEW(arena, Straddle, routes * longest),
-                       ARENA_NEW(arena, float, CEIL_DIV(longest, FP8_BLOCK) * routes),
+                       ARENA_NEW(arena, float, CEIL_DIV(longest, MX_BLOCK) * routes),
                        split_allocate(routes, (int)longest, arena),
                        dense_array(arena, routes * layer->hidden, sizeof(double)),
                        intervals_allocate(routes * layer->intermediate, arena)};
@@ -27,7 +27,7 @@ Workspace workspace_from(const Workspace *space, const Layer *layer, size_t rout
     size_t longest = (size_t)layer_longest_row(layer);
     return (Workspace){space->operands + route,
                        space->straddles + route * longest,
-                       space->scale_errors + route * CEIL_DIV(longest, FP8_BLOCK),
+                       space->scale_errors + route * CEIL_DIV(longest, MX_BLOCK),
                        split_at(space->splits, route, (int)longest),
                        space->x_values + route * layer->hidden,
                        intervals_at(space->mid, route * layer->intermediate)};

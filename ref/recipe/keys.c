@@ -61,6 +61,11 @@ static KeyValues fp8_maxima(const Layer *layer, const Recipe *recipe) {
     return recipe->fp8 == FP8_FNUZ ? pair_if(true, 0, 224) : (KeyValues){{0}, 1, 1};
 }
 
+static KeyValues integer_roundings(const Layer *layer, const Recipe *recipe) {
+    (void)recipe;
+    return pair_if(element_is_integer(layer->activations->code), OUTPUT_NEAREST, OUTPUT_TRUNCATE);
+}
+
 static KeyValues output_roundings(const Layer *layer, const Recipe *recipe) {
     (void)layer, (void)recipe;
     return pair_if(true, OUTPUT_NEAREST, OUTPUT_TRUNCATE);
@@ -102,6 +107,7 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(ties), .choices = TIES_NAMES, FOUND(tie_rules, 3, 1)},
     {KEY(fp8), .choices = FLAVOURS, FOUND(fp8_flavours, 1, 1)},
     {KEY(fp8_max), .kind = VALUE_REAL, .least = 1, .most = 448, FOUND(fp8_maxima, 1, 2)},
+    {KEY(int8), .choices = OUTPUTS, .loss = more_is_worse, FOUND(integer_roundings, 1, 3)},
     {KEY(scale_floor), .kind = VALUE_REAL, .most = 1e6, .loss = more_is_worse},
     {KEY(dequant), .choices = KNOWN_PRECISIONS, .loss = precision_loss, FOUND(dequant_precisions, 5, 1)},
     {KEY(route), .choices = KNOWN_PRECISIONS, .loss = precision_loss},

@@ -33,8 +33,9 @@ typedef struct {
     ScaleRule x_rule, mid_rule;
     Ties ties;
     Fp8Flavour fp8;
-    double fp8_max;     /* 0: the format's */
-    double scale_floor; /* least block maximum that a dynamic or MX scale is made from; 0: none */
+    double fp8_max;      /* 0: the format's */
+    OutputRounding int8; /* how activations become integers */
+    double scale_floor;  /* least block maximum that a dynamic or MX scale is made from; 0: none */
     Precision dequant;
     Precision route; /* the routing weights */
     OutputRounding output;

@@ -77,6 +77,43 @@ ALWAYS_INLINE void quantize_static(Intervals row, int count, Grid grid, double s
                     (Amax){scale, scale, scale}, false);
 }
 
+/* As for MX, the hull over every scale in reach. Some quantisers raise a subnormal scale to the least normal one. */
+ALWAYS_INLINE void quantize_two_level_block(Intervals block, Grid grid, const Quantizer *quantizer,
+                                            const Recipe *recipe) {
+    Grid scales = grid_of(quantizer->format->scale, TIES_EVEN);
+    Amax amax = with_floor(measure(block, LEAST_BLOCK), recipe);
+    double per_scale = 1 / (grid.max * quantizer->static_scale),
+           usual = round_to_grid(scales, amax.nominal * per_scale);
+    double scale = lesser(usual, round_to_grid(scales, amax.lo * per_scale * (1 - 4 * EPSILON)));
+    double most = greater(scales.least_normal, round_to_grid(scales, amax.hi * per_scale * (1 + 4 * EPSILON)));
+    struct {
+        double nominal[LEAST_BLOCK];
+        float lo[LEAST_BLOCK], hi[LEAST_BLOCK];
+    } given, tried;
+    for (int i = 0; i < LEAST_BLOCK; i++) {
+        given.nominal[i] = block.nominal[i];
+        given.lo[i] = block.lo[i];
+        given.hi[i] = block.hi[i];
+        block.lo[i] = scale > 0 ? INFINITY : 0;
+        block.hi[i] = -block.lo[i];
+        block.nominal[i] = 0;
+    }
+    scale = greater(scale, grid_step(scales, 0));
+    while (scale <= most) {
+        tried = given;
+        double whole = (float)(scale * quantizer->static_scale);
+        quantize_scaled((Intervals){tried.nominal, tried.lo, tried.hi}, LEAST_BLOCK, grid,
+                        (Amax){whole * (1 - 4 * EPSILON), whole, whole * (1 + 4 * EPSILON)},
+                        (Amax){whole, whole, whole}, false);
+        for (int i = 0; i < LEAST_BLOCK; i++) {
+            block.nominal[i] = scale == usual ? tried.nominal[i] : block.nominal[i];
+            block.lo[i] = MIN(block.lo[i], tried.lo[i]);
+            block.hi[i] = MAX(block.hi[i], tried.hi[i]);
+        }
+        scale += grid_step(scales, scale);
+    }
+}
+
 ALWAYS_INLINE void quantize_dynamic(Operand *operand, Intervals row, int count, Grid grid, Amax amax) {
     amax = amax_merge(with_floor(amax, operand->recipe), (Amax){0x1p-117, 0x1p-117, 0x1p-117});
     Amax scale = {amax.lo * (1 - 4 * EPSILON) / grid.max, (float)(amax.nominal / grid.max),
@@ -102,13 +139,18 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
             quantize_mx_block(intervals_at(row, start), element, grid, quantizer->rule, recipe);
         return;
     }
-    if (recipe->fp8_max > 0)
+    if (recipe->fp8_max > 0 && format->code == ELEMENT_E4M3FN)
         grid.max = lesser(grid.max, recipe->fp8_max);
+    if (recipe->int8 == OUTPUT_TRUNCATE && element_is_integer(element))
+        grid.shortfall = 0.5 - 0x1p-40;
     if (format->scaling == SCALING_STATIC) {
         quantize_static(row, count, grid, quantizer->static_scale);
         operand->scale = (float)quantizer->static_scale;
+    } else if (format->scaling == SCALING_TWO_LEVEL) {
+        for (int start = 0; start < count; start += LEAST_BLOCK)
+            quantize_two_level_block(intervals_at(row, start), grid, quantizer, recipe);
     } else if (format->scaling == SCALING_DYNAMIC) {
-        int block = format->block ? format->block : count;
+        int block = operand->scale_block = format->block ? format->block : count;
         for (int start = 0; start < count; start += block) {
             Intervals part = intervals_at(row, start);
             int length = MIN(block, count - start);

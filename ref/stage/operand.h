@@ -23,8 +23,8 @@ typedef struct {
     double reach_factor; /* Σ (|shift| + radius)² over Σ radius² */
     /* A dynamic scale is itself uncertain, and moves all the values that share it together: by at most this fraction.
      */
-    float *scale_errors; /* room for one in every FP8_BLOCK channels */
-    int scale_count;     /* 0, or 1 for the whole row, or one for each block */
+    float *scale_errors;          /* room for one in every MX_BLOCK channels */
+    int scale_count, scale_block; /* 0, or 1 for the whole row, or one for each block of this length */
     double largest_scale_error;
     double norm, max;
     double grain; /* a power of two that divides every value that the row can take, or 0 */
@@ -42,7 +42,7 @@ typedef struct {
     const Format *format;
     ScaleRule rule;
     double static_scale;
-    Amax tensor_amax; /* for fp8_tensor */
+    Amax tensor_amax; /* for a dynamic scale of the whole batch */
 } Quantizer;
 
 /* Quantises `row` in place and describes it in `operand`, whose `recipe` and arrays are set already. */

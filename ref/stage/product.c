@@ -14,11 +14,13 @@ enum { SMALL_SLICE_ROWS = 8, UNPACKED_COLUMNS = 384, PACKED_COLUMNS = 128, LONG_
 ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
     int columns = layer_longest_row(layer);
     bool unpacked = openblas_simd_level() == SIMD_AVX512;
+    size_t scales = (size_t)TILE_ROWS * CEIL_DIV(columns, LEAST_BLOCK);
     size_t results = (size_t)operands * TILE_ROWS;
     return (ProductScratch){
         .multiplies_unpacked = unpacked,
         .tile = {.codes = arena_alloc(arena, TILE_ROWS * weight_row_bytes(WEIGHTS_BF16, columns) + 4, 1),
-                 .scales = ARENA_NEW(arena, float, (size_t)TILE_ROWS *CEIL_DIV(columns, MX_BLOCK))},
+                 .scales = ARENA_NEW(arena, float, scales),
+                 .zeros = ARENA_NEW(arena, float, scales)},
         .summaries = ARENA_NEW(arena, RowSummary, TILE_ROWS),
         .bias = ARENA_NEW(arena, float, TILE_ROWS),
         .slice = ARENA_NEW(arena, double, MAX(TILE_ROWS * PACKED_COLUMNS, SMALL_SLICE_ROWS * LONG_COLUMNS)),
@@ -46,6 +48,14 @@ void product_load_tile(ProductScratch *scratch, const Layer *layer, int expert, 
     tile->rows = MIN(rows, layer_matrix_rows(layer, matrix) - row);
     tile->columns = layer_matrix_columns(layer, matrix);
     layer_read_weights(layer, expert, matrix, row, tile->rows, tile->codes, tile->scales);
+    WeightWindow window = layer_rows(layer, expert, matrix, row, tile->rows);
+    if (tile->format->has_zeros)
+        layer_read_part(layer, PART_ZEROS, window, tile->zeros);
+    if (tile->format->has_tensor_scale) { /* multiplied in fp32, as the libraries that dequantise do */
+        float tensor_scale = 1;
+        layer_read_part(layer, PART_TENSOR_SCALE, window, &tensor_scale);
+        cblas_sscal(tile->rows * weight_row_scales(tile->format, tile->columns), tensor_scale, tile->scales, 1);
+    }
     layer_read_bias(layer, expert, matrix, row, tile->rows, scratch->bias);
 }
 
@@ -85,7 +95,7 @@ ALWAYS_INLINE void add_block_body(const ProductScratch *scratch, const Product *
     int rows = scratch->tile.rows;
     for (int i = 0; i < product->count; i++) {
         const Operand *x = &product->operands[i];
-        double scale_error = x->scale_count > 1 ? x->scale_errors[first / FP8_BLOCK] : 0, ends = promotes;
+        double scale_error = x->scale_count > 1 ? x->scale_errors[first / x->scale_block] : 0, ends = promotes;
         const double *sums = scratch->block_sums + i * TILE_ROWS;
         double *out = product->out.nominal + i * product->stride, *unpromoted = scratch->unpromoted + i * TILE_ROWS;
         double *squares = scratch->block_squares + i * TILE_ROWS, *radius = scratch->scale_radius + i * TILE_ROWS;
@@ -110,7 +120,7 @@ static int block_length(const Product *product) {
     int promote = product->operands->recipe->promote;
     for (const Operand *x = product->operands; x < product->operands + product->count; x++)
         if (x->scale_count > 1 && x->largest_scale_error > 16 * EPSILON)
-            return promote % FP8_BLOCK ? MX_BLOCK : FP8_BLOCK;
+            return promote % x->scale_block ? MX_BLOCK : x->scale_block;
     return promote;
 }
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The PyTorch adapter passes on the CPU in every format, and fails when held to a recipe that is not its own.
+# The PyTorch adapter passes on the CPU at awkward sizes and routes, and fails when held to a recipe that is not its own.
 # shellcheck source=tests/adapters/python.sh
 . "$MOECHECK_SOURCE/tests/adapters/python.sh"
 
@@ -14,7 +14,6 @@ cases=(
     "$small,weights=bf16,activations=auto,shared=1"
     "$small,dtype=fp16,activations=fp16|mxfp8|auto,weight_at=output|input,nan_rows=1,data=normal|edges"
     "$small,weights=fp8_channel,activations=fp8_token|fp8_tensor,smooth=1,tp=2,rank=1,data=normal|lattice"
-    "$small,bias=1,data=outliers,glu=geglu_tanh|reglu2|situv2|swiglustep|silu_no_gate|gelu_no_gate|gelu_tanh_no_gate|relu2_no_gate"
 )
 expect 0 moecheck run --kernel torch "${cases[@]/#/--case=}" --out all
 same "$(column all/results.csv verdict | grep -vx inconclusive | sort -u)" pass

@@ -15,7 +15,7 @@ for source in "$MOECHECK_SOURCE"/harness/commands/*.c; do
     contains "$MOECHECK_SOURCE/docs/reference.md" "| \`moecheck $command"
 done
 
-for list in kernels devices suites models layouts backends faults; do
+for list in kernels devices suites models layouts backends faults weights activations glus; do
     expect 0 moecheck list "$list"
     if [[ ! -s output.txt ]] || grep -vE '^[^ ]+ +[^ ]' output.txt; then fail "list $list lacks a name or description"; fi
 done

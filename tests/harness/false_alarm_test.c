@@ -20,7 +20,7 @@ static void open_random_case(GeneratedCase *generated, uint64_t *state, uint64_t
     int hidden = ROUND_UP(24 + random_below(state, 300), step),
         intermediate = ROUND_UP(24 + random_below(state, 300), step);
     if (seed % 16 == 0)
-        *(seed % 32 ? &hidden : &intermediate) = 2880;
+        *(seed % 32 ? &hidden : &intermediate) = ROUND_UP(2880, step);
     int top_k = 1 + random_below(state, 5), experts = top_k + random_below(state, 3),
         tokens = 2 + random_below(state, 10);
     const char *glu = CHOOSE(state, "glu=swiglu", "alpha=1.702,limit=7,beta=1", "limit=10", "glu=geglu");
@@ -49,10 +49,10 @@ static Recipe random_recipe(uint64_t *state, const Layer *layer, SummationOrder 
     recipe.x_rule = random_below(state, 3);
     recipe.mid_rule = random_below(state, 3);
     Error error;
-    ASSERT_OK(recipe_amend(
-        &recipe,
-        CHOOSE(state, "", "", "ties=away", "fp8=fnuz", "fp8=fnuz,fp8_max=224", "dequant=bf16", "output=truncate"),
-        &error));
+    ASSERT_OK(recipe_amend(&recipe,
+                           CHOOSE(state, "", "", "ties=away", "fp8=fnuz", "fp8=fnuz,fp8_max=224", "dequant=bf16",
+                                  "output=truncate", "dequant=fp16", "int8=truncate"),
+                           &error));
     if (order == ORDER_MATRIX_UNIT)
         ASSERT_OK(recipe_amend(&recipe, CHOOSE(state, "", "bits=14,promote=128", "bits=14", "bits=16"), &error));
     return recipe;

@@ -1,6 +1,7 @@
 #include "base/numeric.h"
 #include "ref/format/dequantize.h"
 #include "ref/format/rounding.h"
+#include "ref/stage/product.h"
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 
@@ -34,15 +35,19 @@ START_TEST(every_simd_level_gives_the_same_bytes_and_true_summaries) {
         const Format *format = &WEIGHT_FORMATS[variant / 2];
         int columns = ROUND_UP(291, format->multiple);
         GeneratedCase generated;
-        generated_case_open(&generated, "hidden=%d,intermediate=32,experts=1,top_k=1,weights=%s,data=%s", columns,
+        generated_case_open(&generated, "hidden=%d,intermediate=128,experts=1,top_k=1,weights=%s,data=%s", columns,
                             format->name, variant % 2 ? "lattice" : "normal");
         Arena *arena = &generated.arena;
-        WeightTile tile = {format, LANES, columns, arena_alloc(arena, LANES + 1, weight_row_bytes(format, columns)),
-                           ARENA_NEW(arena, float, LANES *weight_row_scales(format, columns))};
-        layer_read_weights(&generated.layer, 0, MATRIX_UP, 0, LANES, tile.codes, tile.scales);
+        ProductScratch scratch = product_scratch(&generated.layer, 1, arena);
+        product_load_tile(&scratch, &generated.layer, 0, MATRIX_UP, 0, LANES);
+        Format without_fast_path = *format;
+        without_fast_path.fast = FAST_NONE;
+        WeightTile tile = scratch.tile, plain = tile;
+        plain.format = &without_fast_path;
         for (SimdLevel level = SIMD_PORTABLE; level <= SIMD_AVX512; level++) {
             simd_limit(level);
             check_tile(&tile, plain_matrix(&generated.layer, 0, MATRIX_UP, arena), arena);
+            check_tile(&plain, plain_matrix(&generated.layer, 0, MATRIX_UP, arena), arena);
         }
         generated_case_close(&generated);
     }

@@ -23,7 +23,7 @@ static bool same_value(double a, double b) {
 START_TEST(every_code_decodes_as_upstream_does) {
     for (Element element = 0; ELEMENTS[element].name; element++) {
         bool is_scale = element == ELEMENT_E8M0;
-        if (ELEMENTS[element].bits > 8)
+        if (ELEMENTS[element].bits > 8 || element_is_integer(element))
             continue;
         CsvTable table;
         read_table(&table, ELEMENTS[element].name, "decode", (CsvColumn[]){{.name = "code"}, {.name = "value"}, {0}});
@@ -42,7 +42,7 @@ END_TEST
 static void check_encoding(Element element, float value, unsigned plain, unsigned saturated) {
     const char *name = ELEMENTS[element].name;
     if (isnan(value)) {
-        ck_assert(element == ELEMENT_E2M1 ||
+        ck_assert(ELEMENTS[element].kind == KIND_FINITE ||
                   isnan(element_decode(element, element_encode(element, value, TIES_EVEN, true))));
         return;
     }
@@ -54,12 +54,17 @@ static void check_encoding(Element element, float value, unsigned plain, unsigne
                   "%s grid at %a", name, value);
     ck_assert(round_to_grid(grid_of(element, TIES_AWAY), value) ==
               element_decode(element, element_encode(element, value, TIES_AWAY, true)));
-    ck_assert(element != ELEMENT_BF16 || bf16_from_double(value) == plain);
-    ck_assert(element != ELEMENT_BF16 || plain != saturated || round_bf16(value) == bf16_to_float(plain));
+    if (ELEMENTS[element].bits < 16)
+        return;
+    ck_assert(half_from_double(element, value) == plain);
+    ck_assert(same_value(half_to_float(element, plain), element_decode(element, plain)));
+    ck_assert(isinf(value) || (float)round_half(half_of(element), value) == half_to_float(element, plain));
+    unsigned truncated = saturated - (fabs(element_decode(element, saturated)) > fabsf(value));
+    ck_assert(isinf(value) || truncate_half(half_of(element), value) == element_decode(element, truncated));
 }
 
 START_TEST(every_value_encodes_as_upstream_does) {
-    for (Element element = 0; element < ELEMENT_F32; element++) {
+    for (Element element = 0; !element_is_integer(element); element++) {
         CsvTable table;
         read_table(&table, ELEMENTS[element].name, "encode",
                    (CsvColumn[]){{.name = "f32_bits"}, {.name = "code"}, {.name = "code_sat"}, {0}});

@@ -66,7 +66,7 @@ START_TEST(fp8_quantisers_match_upstream) {
 #define FNUZ(most) .element = ELEMENT_E4M3FNUZ, .max = (most), .block_rows = 1, .block_columns = 256
     const struct {
         const char *name;
-        Fp8Scheme scheme;
+        BlockScheme scheme;
     } variants[] = {
         {"fp8_e4m3fn_token_aiter.safetensors", {FN(1, 256)}},
         {"fp8_e4m3fn_token_vllm.safetensors", {FN(1, 256), .least_scale = 1.0F / (512 * 448)}},
@@ -80,10 +80,10 @@ START_TEST(fp8_quantisers_match_upstream) {
     };
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
         Vector vector = open_vector(variants[i].name);
-        Fp8Scheme scheme = variants[i].scheme;
+        BlockScheme scheme = variants[i].scheme;
         if (scheme.static_scale > 0)
             scheme.static_scale = (float)tensor_value(message_tensor(&vector.file, "scales"), 0);
-        fp8_quantize(vector.values, vector.rows, vector.columns, &scheme, vector.codes, vector.scales);
+        block_quantize(vector.values, vector.rows, vector.columns, &scheme, vector.codes, vector.scales, NULL);
         compare_and_close(&vector);
     }
 }

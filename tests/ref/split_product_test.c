@@ -41,7 +41,7 @@ static void fill_codes(uint64_t *state, double *codes, int bits, int fine_bits) 
 
 static bool multiply(int count) {
     Arena arena = {0};
-    WeightTile tile = {WEIGHTS_MXFP4, ROWS, COLUMNS, (uint8_t *)bench.weight_codes, (float *)bench.weight_scales};
+    WeightTile tile = {WEIGHTS_MXFP4, ROWS, COLUMNS, (uint8_t *)bench.weight_codes, (float *)bench.weight_scales, NULL};
     SplitScratch scratch = split_scratch(ROWS, count, count % 2, &arena);
     Split room = split_allocate((size_t)count, COLUMNS, &arena);
     Operand operands[MOST_OPERANDS];

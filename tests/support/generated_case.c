@@ -42,18 +42,19 @@ double *plain_matrix(const Layer *layer, int expert, Matrix matrix, Arena *arena
     int block = format->block ? format->block : columns;
     uint8_t *codes = arena_alloc(arena, 1, weight_row_bytes(format, columns));
     float *scales = ARENA_NEW(arena, float, weight_row_scales(format, columns));
-    double *values = ARENA_NEW(arena, double, (size_t)rows *columns), table[256];
-    for (unsigned code = 0; code < 256; code++)
-        table[code] =
-            format == WEIGHTS_MXFP4 ? element_decode(ELEMENT_E2M1, code % 16) : element_decode(ELEMENT_E4M3FN, code);
+    float *zeros = ARENA_NEW(arena, float, weight_row_scales(format, columns)), tensor_scale = 1;
+    double *values = ARENA_NEW(arena, double, (size_t)rows *columns);
+    const float *table = element_values(format->code);
     for (int row = 0; row < rows; row++) {
         layer_read_weights(layer, expert, matrix, row, 1, codes, scales);
-        for (int k = 0; k < columns; k++) {
-            double code = format == WEIGHTS_BF16    ? bf16_to_float(((uint16_t *)codes)[k])
-                          : format == WEIGHTS_MXFP4 ? table[codes[k / 2] >> (k % 2 * 4)]
-                                                    : table[codes[k]];
-            values[(size_t)row * columns + k] = code * scales[k / block];
-        }
+        if (format->has_zeros)
+            layer_read_part(layer, PART_ZEROS, layer_rows(layer, expert, matrix, row, 1), zeros);
+        if (format->has_tensor_scale)
+            layer_read_part(layer, PART_TENSOR_SCALE, layer_rows(layer, expert, matrix, row, 1), &tensor_scale);
+        for (int k = 0; k < columns; k++)
+            values[(size_t)row * columns + k] =
+                ((double)table[packed_code(format->code, codes, k)] - zeros[k / block]) *
+                (scales[k / block] * tensor_scale);
     }
     return values;
 }

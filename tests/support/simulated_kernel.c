@@ -25,39 +25,42 @@ static void quantize_mx(const Kernel *kernel, float *values, size_t count, Eleme
     uint8_t *codes = ARENA_NEW(kernel->arena, uint8_t, count),
             *scales = ARENA_NEW(kernel->arena, uint8_t, count / MX_BLOCK);
     mx_quantize(values, count, element, rule, kernel->recipe->ties, codes, scales);
-    for (size_t i = 0; i < count; i++) {
-        unsigned code = element == ELEMENT_E2M1 ? codes[i / 2] >> (i % 2 * 4) & 15 : codes[i];
-        values[i] = (float)element_decode(element, code) * e8m0_decode(scales[i / MX_BLOCK]);
-    }
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)element_decode(element, packed_code(element, codes, i)) * e8m0_decode(scales[i / MX_BLOCK]);
 }
 
-static void quantize_fp8(const Kernel *kernel, float *values, size_t length, Element element, float static_scale) {
+static void quantize_blocks(const Kernel *kernel, float *values, size_t length, Element element, float static_scale) {
     const Format *format = kernel->layer->activations;
     const Recipe *recipe = kernel->recipe;
-    Fp8Scheme scheme = {.element = element,
-                        .ties = recipe->ties,
-                        .block_rows = format == ACTIVATIONS_FP8_TENSOR ? kernel->routes : 1,
-                        .block_columns = format == ACTIVATIONS_FP8_BLOCK ? FP8_BLOCK : length,
-                        .max = (float)(recipe->fp8_max > 0 ? recipe->fp8_max : ELEMENTS[element].max),
-                        .static_scale = format == ACTIVATIONS_FP8_STATIC ? static_scale : 0,
-                        .by_reciprocal = kernel->variant};
+    BlockScheme scheme = {
+        .element = element,
+        .ties = recipe->ties,
+        .block_rows = format_ties_tokens(format) ? kernel->routes : 1,
+        .block_columns = format->block ? (size_t)format->block : length,
+        .max = (float)(recipe->fp8_max > 0 && format->code == ELEMENT_E4M3FN ? recipe->fp8_max : ELEMENTS[element].max),
+        .static_scale = format == ACTIVATIONS_FP8_STATIC ? static_scale : 0,
+        .tensor_scale = format->has_tensor_scale ? static_scale : 0,
+        .least_scale = format->has_tensor_scale && kernel->variant ? 0x1p-6F : 0,
+        .truncates = recipe->int8 == OUTPUT_TRUNCATE,
+        .by_reciprocal = kernel->variant};
     size_t count = kernel->routes * length, per_row = CEIL_DIV(length, scheme.block_columns);
     uint8_t *codes = ARENA_NEW(kernel->arena, uint8_t, count);
     float *scales = ARENA_NEW(kernel->arena, float, kernel->routes *per_row);
-    fp8_quantize(values, kernel->routes, length, &scheme, codes, scales);
+    block_quantize(values, kernel->routes, length, &scheme, codes, scales, NULL);
     for (size_t i = 0; i < count; i++) {
         float scale = scales[i / length / scheme.block_rows * per_row + i % length / scheme.block_columns];
-        values[i] = rounded(recipe->dequant, (float)element_decode(element, codes[i]) * scale);
+        scale *= format->has_tensor_scale ? static_scale : 1;
+        values[i] = rounded(recipe->dequant, (float)element_decode(element, packed_code(element, codes, i)) * scale);
     }
 }
 
 static void quantize(const Kernel *kernel, float *values, int length, ScaleRule rule, float static_scale) {
     const Format *format = kernel->layer->activations;
-    Element fp8 = kernel->recipe->fp8 == FP8_FNUZ ? ELEMENT_E4M3FNUZ : ELEMENT_E4M3FN;
+    Element code = kernel->recipe->fp8 == FP8_FNUZ && format->code == ELEMENT_E4M3FN ? ELEMENT_E4M3FNUZ : format->code;
     if (format_is_mx(format))
-        quantize_mx(kernel, values, kernel->routes * length, format == ACTIVATIONS_MXFP4 ? ELEMENT_E2M1 : fp8, rule);
+        quantize_mx(kernel, values, kernel->routes * length, code, rule);
     else if (format_is_scaled(format))
-        quantize_fp8(kernel, values, (size_t)length, fp8, static_scale);
+        quantize_blocks(kernel, values, (size_t)length, code, static_scale);
     for (size_t i = 0; !format_is_scaled(format) && i < kernel->routes * length; i++)
         values[i] = rounded(precision_of(format->code), values[i]);
 }

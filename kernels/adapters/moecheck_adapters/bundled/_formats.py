@@ -59,16 +59,25 @@ IN_BOTH = {
     "fp16": Format(torch.float16),
     "mxfp4": Format(E2M1, 1, 32),
     "mxfp8": Format(E4M3, 1, 32),
+    "mxfp6_e2m3": Format(E2M3, 1, 32),
+    "mxfp6_e3m2": Format(E3M2, 1, 32),
+    "nvfp4": Format(E2M1, 1, 16),
     "fp8_tensor": Format(E4M3, 0),
+    "int8_tensor": Format(INT8, 0),
 }
 WEIGHTS = IN_BOTH | {
     "fp8_channel": Format(E4M3),
     "fp8_block": Format(E4M3, 128, 128),
+    "int8_channel": Format(INT8),
+    "int4_channel": Format(INT4),
+    **{f"int4_g{group}": Format(INT4, 1, group) for group in (32, 64, 128)},
+    **{f"uint4_g{group}": Format(UINT4, 1, group) for group in (32, 64, 128)},
 }
 ACTIVATIONS = IN_BOTH | {
     "fp8_static": Format(E4M3, 0),
     "fp8_token": Format(E4M3),
     "fp8_block": Format(E4M3, 1, 128),
+    "int8_token": Format(INT8),
 }
 
 
@@ -97,8 +106,8 @@ def dequantize_weights(
         return blocks[: len(values), : values.shape[1]]
 
     scales = POWERS_OF_TWO.to(codes.device)[scales.int()] if scales.dtype == torch.uint8 else scales.float()
-    values = (values if zeros is None else values - spread(zeros)) * spread(scales)
-    return values if tensor_scale is None else values * tensor_scale
+    scales = scales if tensor_scale is None else scales * tensor_scale
+    return (values if zeros is None else values - spread(zeros)) * spread(scales)
 
 
 def _dynamic_scale(amax: Tensor, element: Element) -> Tensor:
