@@ -89,6 +89,7 @@ static const WeightShape WEIGHT_SHAPES[] = {
     {"uint4_g128", DTYPE_U8, DTYPE_F32, 4, 1, 128, ZEROS},
     {"int8_tensor", DTYPE_I8, DTYPE_F32, 8, WHOLE, WHOLE, NO_MORE},
     {"int8_channel", DTYPE_I8, DTYPE_F32, 8, 1, WHOLE, NO_MORE},
+    {"int8_block", DTYPE_I8, DTYPE_F32, 8, 128, 128, NO_MORE},
 };
 
 /* GEMM 1's tensor is [E, projections, ...] and GEMM 2's is [E, ...], each with `rank` of its `sizes`. */

@@ -34,6 +34,7 @@ const Format WEIGHT_FORMATS[] = {
     {"uint4_g128", GROUPS(ELEMENT_UINT4, 128), .has_zeros = true},
     {"int8_tensor", DYNAMIC(ELEMENT_INT8, ALL_ROWS, 0)},
     {"int8_channel", DYNAMIC(ELEMENT_INT8, 1, 0)},
+    {"int8_block", DYNAMIC(ELEMENT_INT8, 128, 128)},
     {0},
 };
 
@@ -52,6 +53,7 @@ const Format ACTIVATION_FORMATS[] = {
     {"nvfp4", NVFP4},
     {"int8_tensor", DYNAMIC(ELEMENT_INT8, ALL_ROWS, 0)},
     {"int8_token", DYNAMIC(ELEMENT_INT8, 1, 0)},
+    {"int8_block", DYNAMIC(ELEMENT_INT8, 1, 128)},
     {0},
 };
 _Static_assert(MAX(COUNT_OF(WEIGHT_FORMATS), COUNT_OF(ACTIVATION_FORMATS)) <= MOST_NAMED_ROWS,

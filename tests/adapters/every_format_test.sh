@@ -25,13 +25,15 @@ wrong=("weights=$weights,opt.mistake=order|scale" "weights=uint4_g32|uint4_g64|u
     "weights=nvfp4,opt.mistake=tensor-scale" "weights=int8_channel,activations=int8_token,smooth=1,opt.mistake=smoothing"
     "glu=situv2,opt.mistake=caps" "dtype=fp16,opt.mistake=bf16-result" "weight_at=gemm1,opt.weight_at=glu"
     "glu=swiglustep,limit=3,opt.glu=swiglu" "activations=fp16,opt.activations=bf16")
+wrong=("${wrong[@]/%/,data=lattice}")
 # Each is taken for its nearest relative.
-for pair in mxfp6_e2m3:mxfp6_e3m2 mxfp6_e3m2:mxfp8 nvfp4:fp8_static int8_tensor:int8_token int8_token:int8_tensor; do
-    wrong+=("activations=${pair%:*},opt.activations=${pair#*:}")
+for pair in mxfp6_e2m3:mxfp6_e3m2 mxfp6_e3m2:mxfp8 nvfp4:fp8_static int8_tensor:int8_token int8_token:int8_tensor \
+    int8_block:int8_token; do
+    wrong+=("activations=${pair%:*},opt.activations=${pair#*:},data=normal")
 done
 for pair in geglu_tanh:geglu reglu2:swiglu situv2:swiglu silu_no_gate:gelu_no_gate gelu_no_gate:gelu_tanh_no_gate \
     gelu_tanh_no_gate:gelu_no_gate relu2_no_gate:gelu_no_gate; do
-    wrong+=("glu=${pair%:*},opt.glu=${pair#*:}")
+    wrong+=("glu=${pair%:*},opt.glu=${pair#*:},data=lattice")
 done
-judge 1 wrong "${wrong[@]/%/,data=lattice}"
+judge 1 wrong "${wrong[@]}"
 same "$(column wrong/results.csv cause | sort -u)" mismatch

@@ -69,6 +69,7 @@ WEIGHTS = IN_BOTH | {
     "fp8_channel": Format(E4M3),
     "fp8_block": Format(E4M3, 128, 128),
     "int8_channel": Format(INT8),
+    "int8_block": Format(INT8, 128, 128),
     "int4_channel": Format(INT4),
     **{f"int4_g{group}": Format(INT4, 1, group) for group in (32, 64, 128)},
     **{f"uint4_g{group}": Format(UINT4, 1, group) for group in (32, 64, 128)},
@@ -78,6 +79,7 @@ ACTIVATIONS = IN_BOTH | {
     "fp8_token": Format(E4M3),
     "fp8_block": Format(E4M3, 1, 128),
     "int8_token": Format(INT8),
+    "int8_block": Format(INT8, 1, 128),
 }
 
 
