@@ -37,7 +37,7 @@ static bool pads_to(int size, int padded, const Spec *row) {
 /* Makes `unpadded` the row's case at the model's own sizes, if its first rank comes to the row's. */
 static bool matches(const Spec *row, const Model *model, Spec *unpadded, Layer *rank) {
     int shared = row->experts - model->router.experts;
-    if ((shared && shared != model->shared) || row->top_k != model->router.top_k + shared ||
+    if (row->ep > 1 || (shared && shared != model->shared) || row->top_k != model->router.top_k + shared ||
         row->glu != model->gating.glu || row->beta != model->gating.beta || !pads_to(model->hidden, row->hidden, row))
         return false;
     *unpadded = *row;

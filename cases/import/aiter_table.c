@@ -74,42 +74,63 @@ static void read_words(const CsvTable *table, size_t row, Words words) {
 }
 
 static bool set_formats(Spec *spec, Words words) {
-    static const char FP8[] = "float8_e4m3fn", FP4[] = "float4_e2m1fn_x2", BF16[] = "bfloat16";
+    static const char FP8[] = "float8_e4m3fn", FP4[] = "float4_e2m1fn_x2", BF16[] = "bfloat16", FP16[] = "float16";
     static const struct {
         const char *q_type, *q_dtype_w, *q_dtype_a;
-        const Format *weights;
-        const Format *activations;
+        const char *weights, *activations;
     } known[] = {
-        {"no", BF16, BF16, WEIGHTS_BF16, ACTIVATIONS_BF16},
-        {"per_tensor", FP8, FP8, WEIGHTS_FP8_TENSOR, ACTIVATIONS_FP8_TENSOR},
-        {"per_token", FP8, FP8, WEIGHTS_FP8_CHANNEL, ACTIVATIONS_FP8_TOKEN},
-        {"per_1x128", FP8, FP8, WEIGHTS_FP8_BLOCK, ACTIVATIONS_FP8_BLOCK},
-        {"per_128x128", FP8, FP8, WEIGHTS_FP8_BLOCK, ACTIVATIONS_FP8_BLOCK},
-        {"per_1x32", FP8, FP8, WEIGHTS_MXFP8, ACTIVATIONS_MXFP8},
-        {"per_1x32", FP4, BF16, WEIGHTS_MXFP4, ACTIVATIONS_BF16},
-        {"per_1x32", FP4, FP8, WEIGHTS_MXFP4, ACTIVATIONS_MXFP8},
-        {"per_1x32", FP4, FP4, WEIGHTS_MXFP4, ACTIVATIONS_MXFP4},
+        {"no", BF16, BF16, "bf16", "bf16"},
+        {"no", FP16, FP16, "fp16", "fp16"},
+        {"per_tensor", FP8, FP8, "fp8_tensor", "fp8_tensor"},
+        {"per_tensor", "int8", "int8", "int8_tensor", "int8_tensor"},
+        {"per_token", FP8, FP8, "fp8_channel", "fp8_token"},
+        {"per_token", "int8", "int8", "int8_channel", "int8_token"},
+        {"per_token", "int4", FP8, "int4_channel", "fp8_token"},
+        {"per_1x128", FP8, FP8, "fp8_block", "fp8_block"},
+        {"per_128x128", FP8, FP8, "fp8_block", "fp8_block"},
+        {"per_1x32", FP8, FP8, "mxfp8", "mxfp8"},
+        {"per_1x32", FP4, BF16, "mxfp4", "bf16"},
+        {"per_1x32", FP4, FP16, "mxfp4", "fp16"},
+        {"per_1x32", FP4, FP8, "mxfp4", "mxfp8"},
+        {"per_1x32", FP4, FP4, "mxfp4", "mxfp4"},
+        {"per_1x32", "int4", BF16, "int4_g32", "bf16"},
     };
     /* Types are compared by their beginnings: float8_e4m3fnuz is the kernel's own business. */
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (!strcmp(words[Q_TYPE], known[i].q_type) &&
             !strncmp(words[Q_DTYPE_W], known[i].q_dtype_w, strlen(known[i].q_dtype_w)) &&
             !strncmp(words[Q_DTYPE_A], known[i].q_dtype_a, strlen(known[i].q_dtype_a))) {
-            spec->weights = known[i].weights;
-            spec->activations = known[i].activations;
+            spec->weights = format_find(WEIGHT_FORMATS, known[i].weights);
+            spec->activations = format_find(ACTIVATION_FORMATS, known[i].activations);
             return true;
         }
     return false;
 }
 
-static bool set_gating(Spec *spec, const char *act_type) {
-    if (!strcmp(act_type, "swiglu"))
+static bool set_glu(Spec *spec, const char *act_type, bool gated) {
+    static const struct {
+        const char *act_type, *gated, *alone;
+    } known[] = {{"silu", "swiglu", "silu_no_gate"},
+                 {"gelu", "geglu", "gelu_no_gate"},
+                 {"swiglu", "swiglu", ""},
+                 {"situv2", "situv2", ""},
+                 {0}};
+    int row = names_find(NAMES_OF(known), act_type);
+    const Glu *glu = row < 0 ? NULL : glu_find(gated ? known[row].gated : known[row].alone);
+    if (glu)
+        spec_set_glu(spec, glu);
+    if (glu && !strcmp(act_type, "swiglu"))
         spec->alpha = 1.702, spec->limit = 7, spec->beta = 1;
-    else if (!strcmp(act_type, "gelu"))
-        spec->glu = GLU_GEGLU;
-    else
-        return !strcmp(act_type, "silu");
-    return true;
+    return glu;
+}
+
+/* Under expert parallelism aiter looks up a topk of -1, and the rank's own experts. Any top_k and ranks would do. */
+static void split_experts(Spec *spec) {
+    enum { RANKS = 2, USUAL_TOP_K = 8 };
+    spec->experts *= RANKS;
+    spec->top_k = MIN(USUAL_TOP_K, spec->experts);
+    spec->ep = RANKS;
+    spec->rank = RANKS - 1;
 }
 
 /* "" if moecheck can judge the row. */
@@ -117,13 +138,17 @@ static const char *set_arithmetic(Spec *spec, Words words, bool gated, int top_k
     if (!set_formats(spec, words))
         return arena_printf(arena, "moecheck has no %s format with %s weights and %s activations", words[Q_TYPE],
                             words[Q_DTYPE_W], words[Q_DTYPE_A]);
-    if (!set_gating(spec, words[ACT_TYPE]))
-        return arena_printf(arena, "moecheck has no %s activation", words[ACT_TYPE]);
-    if (strcmp(words[DTYPE], "bfloat16") != 0)
+    if (!set_glu(spec, words[ACT_TYPE], gated))
+        return arena_printf(arena, "moecheck has no %s activation%s", words[ACT_TYPE], gated ? "" : " without a gate");
+    if (!strcmp(words[DTYPE], "float16"))
+        spec->dtype = ELEMENT_FP16;
+    else if (strcmp(words[DTYPE], "bfloat16") != 0)
         return arena_printf(arena, "moecheck has no %s inputs and outputs", words[DTYPE]);
-    if (top_k != spec->top_k)
+    if (top_k == -1)
+        split_experts(spec);
+    else if (top_k != spec->top_k)
         return arena_printf(arena, "moecheck has no topk of %d with %d experts", top_k, spec->experts);
-    return gated ? "" : "moecheck has no layer without a gate";
+    return "";
 }
 
 /* As the adapters report it: the kernels' names with a space between. gfx1250's grouped kernels have one name. */
@@ -191,7 +216,7 @@ static bool read_row(AiterRow *out, const CsvTable *table, size_t row, Words wor
                             words[Q_DTYPE_W], words[Q_TYPE], gated, weight_first);
     out->decision = read_decision(table, row, arena);
     out->spec = spec_with_defaults(hidden, intermediate, experts, MAX(1, MIN(top_k, experts)), tokens);
-    out->spec.weight_at = weight_first ? WEIGHT_AT_GLU : WEIGHT_AT_OUTPUT;
+    out->spec.weight_at = weight_first ? WEIGHT_AT_GEMM1 : WEIGHT_AT_OUTPUT;
     out->spec.unsupported = set_arithmetic(&out->spec, words, gated, top_k, arena);
     out->spec.expect_dispatch = expected_dispatch(words, one_stage, arena);
     return (out->decision && !arena->failed) || FAIL_NO_MEMORY(error);

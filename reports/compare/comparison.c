@@ -38,19 +38,38 @@ static const char *pairing_key(const PairingRules *rules, const ResultRow *row, 
 /* A key in which a row that is left over may differ from its partner. */
 typedef struct {
     const char *key;
-    const char *was, *is; /* a value that was misread when the baseline was made, and its correction; NULL: any */
+    const char *was,
+        *is; /* a value that was misread when the baseline was made, and its correction; NULL: any but none */
 } Leeway;
 
 static const Leeway LEEWAYS[] = {
     {"calls", "none", "0"},
     {"weight_at", "glu", "gemm1"}, /* aiter's doweight_stage1 */
+    {"unsupported", NULL, ""},     /* an imported row in a format that the release lacked */
     {"seed", NULL, NULL},          /* so that a wrong --seed is not mistaken for lost coverage */
 };
 
 static bool has_value(const ResultRow *row, const char *key, const char *wanted) {
     char value[64];
     spec_text_value(row->spec, key, value, sizeof value);
-    return !wanted || strcmp(value, wanted) == 0;
+    return wanted ? strcmp(value, wanted) == 0 : *value;
+}
+
+/* What the partners have in common. Of a row that moecheck refused, the spec had little right but its sizes, and the
+ * name begins with the table's line. */
+static void common_part(const ResultRow *row, const Leeway *leeway, Text *text) {
+    static const char *const kept[] = {"hidden", "intermediate", "tokens", "data", "seed"};
+    if (strcmp(leeway->key, "unsupported") != 0) {
+        spec_text_without(row->spec, leeway->key, text);
+        return;
+    }
+    const char *sizes = strrchr(row->case_name, ' ');
+    text_append(text, row->case_name, sizes ? (size_t)(sizes - row->case_name) : 0);
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        char value[64];
+        spec_text_value(row->spec, kept[i], value, sizeof value);
+        text_printf(text, ",%s", value);
+    }
 }
 
 static bool pair_leftovers(Comparison *comparison, const Leeway *leeway) {
@@ -63,7 +82,7 @@ static bool pair_leftovers(Comparison *comparison, const Leeway *leeway) {
             !has_value(alone, leeway->key, change->before.row ? leeway->was : leeway->is))
             continue;
         spec.length = 0;
-        spec_text_without(alone->spec, leeway->key, &spec);
+        common_part(alone, leeway, &spec);
         pairing_key(&comparison->rules, alone, text_string(&spec), &key);
         if (change->before.row) {
             key_index_add(&unpaired, text_string(&key), i);
@@ -124,10 +143,6 @@ static ChangeKind class_pair(const ResultRow *before, const ResultRow *after, bo
         text_printf(note, "%s in the baseline", VERDICT_NAMES[before->verdict]);
         return CHANGE_NEW;
     }
-    if (!had_same_inputs(before, after)) {
-        text_printf(note, "the baseline has this case as an earlier release misread it");
-        return CHANGE_CHANGED;
-    }
     if (after->verdict == VERDICT_PASS && row_is_degraded(before, after, note))
         return CHANGE_DEGRADED;
     differs("verdict", VERDICT_NAMES[before->verdict], VERDICT_NAMES[after->verdict], note);
@@ -148,11 +163,17 @@ static ChangeKind class_change(const Change *change, KnownFailures *known_failur
         return class_failure(before, after, known, note);
     if (!before)
         return CHANGE_NEW;
+    bool other_seed = has_other_seed(before, after);
+    /* No coverage is lost even if the subject declines the corrected case, since it never ran that one. */
+    if (!other_seed && strcmp(before->spec, after->spec) != 0) {
+        text_printf(note, "the baseline has this case as an earlier release misread it");
+        differs("verdict", VERDICT_NAMES[before->verdict], VERDICT_NAMES[after->verdict], note);
+        return CHANGE_CHANGED;
+    }
     if (row_is_judged(before) && !row_is_judged(after)) {
         text_printf(note, "now %s%s%s", VERDICT_NAMES[after->verdict], *after->message ? ": " : "", after->message);
         return CHANGE_LOST;
     }
-    bool other_seed = has_other_seed(before, after);
     if (other_seed || before->generator != after->generator) {
         text_printf(note, "%s", other_seed ? "another seed" : "another generator version");
         return CHANGE_INCOMPARABLE;

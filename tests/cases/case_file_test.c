@@ -120,13 +120,47 @@ START_TEST(aiter_buckets_follow_its_look_up) {
 }
 END_TEST
 
+START_TEST(an_aiter_row_names_its_formats_and_activation) {
+    static const char *const rows[][2] = {
+        {"2,Silu,bfloat16,bfloat16,int4,per_1x32,1,0", "weights=int4_g32,activations=bf16,glu=swiglu,"},
+        {"2,Silu,bfloat16,int8,int8,per_Tensor,1,0", "weights=int8_tensor,activations=int8_tensor,"},
+        {"2,Gelu,bfloat16,int8,int8,per_Token,0,0", "weights=int8_channel,activations=int8_token,glu=gelu_no_gate,"},
+        {"2,Silu,float16,float8_e4m3fnuz,int4,per_Token,1,0", "int4_channel,activations=fp8_token,dtype=fp16,"},
+        {"2,Silu,float16,float16,float16,No,1,1", "beta=0,bias=0,weight_at=gemm1,"},
+        {"2,Situv2" A8W4, "glu=situv2,alpha=1,limit=inf,beta=0,gate_cap=4,up_cap=25,"},
+        {"-1,Silu" A8W4, "experts=16,top_k=8,"},
+        {"-1,Silu" A8W4, "ep=2,rank=1,"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        char table[512];
+        snprintf(table, sizeof table, KEY "\n1,512,256,8,%s\n", rows[i][0]);
+        SpecList list = read_cases(table, NULL);
+        ck_assert_str_eq(list.specs->unsupported, "");
+        assert_has(list.specs, rows[i][1]);
+        spec_list_free(&list);
+    }
+}
+END_TEST
+
+START_TEST(columns_that_the_first_release_ignored_are_no_error) {
+    SpecList list = read_cases("model,dtype,smooths\nKimi-K2,w8a8,x\nKimi-K2,float16,\n", NULL);
+    assert_has(&list.specs[0], "activations=fp8_block,glu=");
+    assert_has(&list.specs[1], "activations=fp8_block,dtype=fp16,glu=");
+    ASSERT_CONTAINS(list.notes.data, "cases.csv:2: dtype 'w8a8' is neither bf16 nor fp16, and is ignored");
+    spec_list_free(&list);
+    list = read_cases("model,type\nKimi-K2,decode\n", NULL);
+    ASSERT_CONTAINS(list.notes.data, "column 'type' is not a key");
+    spec_list_free(&list);
+}
+END_TEST
+
 START_TEST(a_format_that_we_lack_is_unsupported_and_replays_so) {
     SpecList list = read_cases(KEY "\n1,100,50,8,2,ActivationType.Silu,torch.bfloat16,torch.int8,torch.int8,"
-                                   "QuantType.per_Tensor,1,0\n1,512,256,8,2,ActivationType.Situv2" A8W4 "\n",
+                                   "QuantType.per_1x32,1,0\n1,512,256,8,2,ActivationType.Mish" A8W4 "\n",
                                NULL);
     Text text = {0};
     Error error;
-    ASSERT_CONTAINS(list.specs[1].unsupported, "situv2");
+    ASSERT_CONTAINS(list.specs[1].unsupported, "mish");
     spec_format(&list.specs[0], &text);
     ASSERT_OK(spec_list_parse(&list, text.data, 0, &error));
     ASSERT_CONTAINS(list.specs[2].unsupported, "int8 weights");
@@ -186,6 +220,7 @@ END_TEST
 
 TEST_MAIN(a_spreadsheet_gives_cases, errors_give_file_line_and_column, a_path_is_relative_to_the_file,
           changed_from_keeps_new_cases, an_aiter_row_is_its_bucket_padded_and_unpadded,
-          aiter_buckets_follow_its_look_up, a_format_that_we_lack_is_unsupported_and_replays_so,
+          aiter_buckets_follow_its_look_up, an_aiter_row_names_its_formats_and_activation,
+          columns_that_the_first_release_ignored_are_no_error, a_format_that_we_lack_is_unsupported_and_replays_so,
           changed_from_keeps_added_changed_and_removed_rows, every_suite_is_described_and_valid,
           the_models_suite_has_every_model)
