@@ -28,7 +28,21 @@ int workload_call_tokens(const Spec *spec, int call);
 bool workload_batch(const Workload *workload, int call, Batch *batch, float **router_logits, Arena *arena,
                     Error *error);
 
+/* One of those calls or, with `further` from 1, another of its size. That has other tokens in every row. Its experts
+ * are shifted if need be, so that some token reaches the rank, and not as in the batch before. */
+typedef struct {
+    int call, further;
+    const Batch *previous; /* may be NULL */
+} CallChoice;
+
 /* Batches are draws from a pool of tokens that depends only on the layer and the routing, so a token's reference can
- * serve many calls and rows. This is a token's place in the pool, or -1 if its result is particular to its call. */
+ * serve many calls and rows. */
 enum { POOL_CAPACITY = 4111 };
-int workload_pool_index(const Workload *workload, int call, int token);
+typedef struct {
+    Batch batch;
+    float *router_logits; /* if they were asked for */
+    int *pool_index;      /* [tokens], with -1 for padding; NULL if the results are particular to this call */
+} DrawnBatch;
+
+bool workload_draw(const Workload *workload, CallChoice choice, bool by_logits, DrawnBatch *drawn, Arena *arena,
+                   Error *error);

@@ -104,7 +104,7 @@ static const Field FIELDS[KEY_COUNT] = {
     [KEY_RANK] = {WHOLE(rank, 0, (SPEC_MAX_TP * SPEC_MAX_EP) - 1)},
     [KEY_REDUCE] = {CHOICE(reduce, REDUCE_NAMES)},
     [KEY_ROUTING] = {CHOICE(routing, ROUTING_NAMES)},
-    [KEY_CALLS] = {FIELD(FIELD_CALLS, calls), .least = 1, .most = SPEC_MAX_TOKENS + EARLIER_CALL_EXCESS},
+    [KEY_CALLS] = {FIELD(FIELD_CALLS, calls), .least = 0, .most = SPEC_MAX_TOKENS + EARLIER_CALL_EXCESS},
     [KEY_REPEATS] = {WHOLE(repeats, 1, SPEC_MAX_REPEATS)},
     [KEY_NAN_ROWS] = {WHOLE(nan_rows, 0, SPEC_MAX_TOKENS)},
     [KEY_EXPECT_DISPATCH] = {FIELD(FIELD_TEXT, expect_dispatch)},
@@ -140,7 +140,6 @@ static const char *usual_name(SpecKey key, const char *value) {
         {KEY_GLU, "gelu", "geglu"},
         {KEY_LIMIT, "none", "inf"},
         {KEY_LIMIT, "∞", "inf"},
-        {KEY_CALLS, "0", "none"},
     };
     for (size_t i = 0; i < COUNT_OF(synonyms); i++)
         if (synonyms[i].key == key && names_equal(synonyms[i].typed, value))

@@ -54,7 +54,7 @@ static bool take_samples(Survey *survey, Spec spec, Samples *samples, Error *err
             samples->call_count = 0;
             return true;
         }
-        samples->calls[samples->call_count++] = trial->calls[0];
+        samples->calls[samples->call_count++] = trial->calls[trial->call_count - 1]; /* the first may miss the rank */
     }
     return true;
 }

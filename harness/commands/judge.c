@@ -43,7 +43,7 @@ static int judge(const Args *args, Error *error) {
     static const int statuses[] = {STATUS_OK, STATUS_FAILED, STATUS_NO_VERDICT};
     const char *out = args_text(args, "out");
     Dump dump = {0};
-    TrialOptions options = {.op = &OP_DUMP, .op_state = &dump};
+    TrialOptions options = {.only_listed_calls = true, .op = &OP_DUMP, .op_state = &dump};
     Recipe recipe;
     Trial trial = {0};
     RunWriter *writer = NULL;

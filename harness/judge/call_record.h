@@ -6,8 +6,9 @@
 #include "reports/store/row.h"
 
 typedef struct {
-    int number;  /* from 0, repeats included */
-    Layer layer; /* with the activation format that this call used */
+    int number;   /* from 0, repeats included */
+    bool further; /* the case does not list it */
+    Layer layer;  /* with the activation format that this call used */
     Batch batch;
     Recipe recipe;      /* as found or declared; if none fits, the nearest */
     Recipe declared;    /* with its `any` keys */

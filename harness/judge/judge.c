@@ -6,6 +6,11 @@
 /* Tokens whose gain is in doubt are settled this many at a time, since the first that drifts settles the call. */
 enum { DOUBTFUL_TOKENS = 32 };
 
+/* What is left of a quarter more, once the product is rounded to 16 bits. */
+static const double SHARP_RATIO = 1.24;
+/* Generated blocks are no quieter than this, so only a higher floor on scales can erase them. */
+static const double HARMLESS_FLOOR = 0x1p-9;
+
 /* Written so that a NaN anywhere is outside. */
 ALWAYS_INLINE bool is_inside(float value, float lo, float hi) {
     return (value >= lo) & (value <= hi);
@@ -13,10 +18,11 @@ ALWAYS_INLINE bool is_inside(float value, float lo, float hi) {
 
 ALWAYS_INLINE void score_elements_body(Envelope row, bool truncates, const uint16_t *y, TokenScore *score) {
     double outside = 0, non_finite = 0, signal = 0, error = 0, along = 0, largest = 0, widths = 0;
-    double rounded_signal = 0, rounded_error = 0, rounded_along = 0, scatter = 0;
+    double rounded_signal = 0, rounded_error = 0, rounded_along = 0, scatter = 0, sharp = 0;
     Half half = half_of(row.dtype);
+    double least_normal = half.least_step / half.relative_step;
 #pragma omp simd reduction(+ : outside, non_finite, signal, error, along, widths) reduction(max : largest)             \
-    reduction(+ : rounded_signal, rounded_error, rounded_along, scatter)
+    reduction(+ : rounded_signal, rounded_error, rounded_along, scatter, sharp)
     for (int i = 0; i < row.hidden; i++) {
         double got = half_to_float(row.dtype, y[i]), nominal = row.y[i];
         double rounded = truncates ? truncate_half(half, nominal) : round_half(half, nominal);
@@ -29,14 +35,23 @@ ALWAYS_INLINE void score_elements_body(Envelope row, bool truncates, const uint1
         along += difference * nominal;
         largest = greater(largest, fabs(difference));
         widths += (double)row.hi[i] - row.lo[i];
+        double nearest = greater(row.lo[i], -row.hi[i]), furthest = greater(row.hi[i], -row.lo[i]);
+        sharp += (nearest >= least_normal) & (furthest < SHARP_RATIO * nearest) ? 1 : 0;
         rounded_signal += rounded * rounded;
         rounded_error += rounded_difference * rounded_difference;
         rounded_along += rounded_difference * rounded;
         scatter += rounded_difference * rounded * rounded_difference * rounded;
     }
-    *score = (TokenScore){(int)outside, (int)non_finite, widths / 2 <= 0.1 * sqrt(signal * row.hidden),
-                          signal,       error,           along,
-                          largest,      widths / 2,      {rounded_signal, rounded_error, rounded_along, scatter}};
+    *score = (TokenScore){.outside = (int)outside,
+                          .non_finite = (int)non_finite,
+                          .conclusive = widths / 2 <= 0.1 * sqrt(signal * row.hidden),
+                          .sharp = sharp > 0,
+                          .signal = signal,
+                          .error = error,
+                          .along = along,
+                          .largest_error = largest,
+                          .half_widths = widths / 2,
+                          .deviation = {rounded_signal, rounded_error, rounded_along, scatter}};
 }
 VECTORISED(static, score_elements, (Envelope row, bool truncates, const uint16_t *y, TokenScore *score),
            (row, truncates, y, score))
@@ -53,11 +68,38 @@ typedef struct {
     const Call *call;
     const uint16_t *y;
     EnvelopeView view;
+    const Envelope *without_floor; /* by token; NULL unless the recipe's scale_floor may erase something */
     TokenScore *scores;
 } Scored;
 
 static Envelope token_envelope(const Scored *scored, int token) {
     return envelope_rows(&scored->view.envelope, scored->view.rows[token], 1);
+}
+
+/* A kernel cannot declare its way out of computing the layer. */
+static bool is_erased_by_floor(const Scored *scored, int token) {
+    if (!scored->without_floor)
+        return false;
+    Envelope held_to = token_envelope(scored, token), meant = envelope_rows(scored->without_floor, token, 1);
+    double lost = 0, signal = 0;
+    for (int i = 0; i < meant.hidden; i++) {
+        lost += (held_to.y[i] - meant.y[i]) * (held_to.y[i] - meant.y[i]);
+        signal += meant.y[i] * meant.y[i];
+    }
+    return sqrt(lost) > sqrt(signal) / 4;
+}
+
+static bool could_have_failed(const Scored *scored) {
+    int with_output = 0, telling = 0;
+    for (int token = 0; token < scored->call->batch->tokens; token++) {
+        if (scored->view.rows[token] < 0)
+            continue;
+        const TokenScore *score = &scored->scores[token];
+        bool erased = is_erased_by_floor(scored, token);
+        with_output += erased || score->signal > 0 || !score->conclusive;
+        telling += !erased && score->conclusive && score->sharp;
+    }
+    return telling > 0 && 2 * telling >= with_output;
 }
 
 static void add_up(const Scored *scored, Judgement *judgement) {
@@ -79,6 +121,7 @@ static void add_up(const Scored *scored, Judgement *judgement) {
         total.largest_error = fmax(total.largest_error, score->largest_error);
         straddle_variance += token_envelope(scored, token).noise->straddle_variance;
     }
+    judgement->could_have_failed = could_have_failed(scored);
     judgement->elements = (int64_t)judgement->tokens * scored->call->layer->hidden;
     /* Relative figures mean nothing against a reference of zeros, and errors nothing beside a NaN. */
     double signal = total.signal > 0 ? total.signal : NAN, rms = sqrt(signal / (double)judgement->elements);
@@ -189,19 +232,18 @@ static bool test_drift(const Scored *scored, Judgement *judgement, Error *error)
     return true;
 }
 
-static bool judge_view(const Call *call, EnvelopeView view, const uint16_t *y, bool tests_drift, Judgement *judgement,
-                       Arena *arena, Error *error) {
-    int tokens = call->batch->tokens;
+static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Arena *arena, Error *error) {
+    int tokens = scored.call->batch->tokens;
     Arena scratch = {0};
-    Scored scored = {.call = call, .y = y, .view = view, .scores = ARENA_NEW(&scratch, TokenScore, tokens)};
+    scored.scores = ARENA_NEW(&scratch, TokenScore, tokens);
     judgement->outside_by_token = ARENA_NEW(arena, int, tokens);
     bool ok = (scored.scores && judgement->outside_by_token) || FAIL_NO_MEMORY(error);
     if (ok) {
 #pragma omp parallel for if (tokens > 64)
         for (int token = 0; token < tokens; token++)
-            if (view.rows[token] >= 0)
+            if (scored.view.rows[token] >= 0)
                 scored.scores[token] = score_token(token_envelope(&scored, token), &judgement->recipe,
-                                                   y + (size_t)token * call->layer->hidden);
+                                                   scored.y + (size_t)token * scored.call->layer->hidden);
         add_up(&scored, judgement);
         if (judgement->outside)
             locate_errors(&scored, judgement);
@@ -215,16 +257,24 @@ static bool judge_view(const Call *call, EnvelopeView view, const uint16_t *y, b
 bool judge_against(const Call *call, EnvelopeView view, const Recipe *recipe, const uint16_t *y, Judgement *judgement,
                    Arena *arena, Error *error) {
     *judgement = (Judgement){.recipe = *recipe};
-    return judge_view(call, view, y, false, judgement, arena, error);
+    return judge_view((Scored){call, y, .view = view}, false, judgement, arena, error);
 }
 
 bool judge_with_recipe(const Call *call, const Recipe *recipe, const uint16_t *y, bool tests_drift,
                        Judgement *judgement, Arena *arena, Error *error) {
     Arena scratch = {0};
-    EnvelopeView view;
+    Scored scored = {.call = call, .y = y};
+    Envelope without_floor;
     *judgement = (Judgement){.recipe = *recipe};
-    bool ok = reference_for_call(call, recipe, &view, &scratch, error) &&
-              judge_view(call, view, y, tests_drift, judgement, arena, error);
+    bool ok = reference_for_call(call, recipe, &scored.view, &scratch, error);
+    if (ok && recipe->scale_floor > HARMLESS_FLOOR) {
+        Recipe meant = *recipe;
+        meant.scale_floor = 0;
+        ok = envelope_allocate(&without_floor, call->batch->tokens, call->layer, &scratch, error) &&
+             reference_evaluate(call->layer, call->batch, &meant, &without_floor, error);
+        scored.without_floor = &without_floor;
+    }
+    ok = ok && judge_view(scored, tests_drift, judgement, arena, error);
     arena_free(&scratch);
     return ok;
 }

@@ -10,7 +10,8 @@ typedef struct {
     int outside, non_finite;                                 /* the first includes the second */
     bool conclusive;                                         /* its mean half-width is at most a tenth of its RMS */
     double signal, error, along, largest_error, half_widths; /* against the unrounded reference */
-    Deviation deviation;                                     /* against the rounded one */
+    bool sharp;          /* some element would be outside if it were zero, or a quarter larger */
+    Deviation deviation; /* against the rounded one */
 } TokenScore;
 TokenScore score_token(Envelope row, const Recipe *recipe, const uint16_t *y);
 
@@ -21,6 +22,8 @@ typedef struct {
     Cause cause; /* none, nan, mismatch or drift */
     int64_t elements, outside, non_finite;
     int tokens, conclusive_tokens, failed_tokens; /* padding is not counted */
+    /* Zeros, or an output a quarter too large, would not have passed in at least half the tokens that have any. */
+    bool could_have_failed;
     int *outside_by_token;
     int drifting_token; /* with CAUSE_DRIFT */
     bool drift_is_gain;

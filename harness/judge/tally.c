@@ -110,6 +110,9 @@ static int coarseness(const Recipe *recipe) {
 
 void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord *call) {
     ResultRow *row = tally->row;
+    /* The figures stay those of the calls that the case lists, so that any two runs of it can be compared. */
+    if (call->further && judgement->cause == CAUSE_NONE && !isnan(row->rms_error))
+        return;
     row->elements += judgement->elements;
     row->outside += judgement->outside;
     row->rms_error = fmax(row->rms_error, judgement->rms_error);
@@ -118,8 +121,8 @@ void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord 
     row->noise = fmax(row->noise, judgement->noise);
     if (isnan(row->gain) || fabs(judgement->gain) > fabs(row->gain))
         row->gain = judgement->gain;
-    tally->tokens += judgement->tokens;
-    tally->conclusive_tokens += judgement->conclusive_tokens;
+    tally->tokens += call->further ? 0 : judgement->tokens;
+    tally->conclusive_tokens += call->further ? 0 : judgement->conclusive_tokens;
     tally_list(tally, &row->activations, "+", call->layer.activations->name);
     if (!tally->has_recipe || coarseness(&judgement->recipe) > coarseness(&tally->recipe))
         tally->recipe = judgement->recipe;
@@ -128,6 +131,10 @@ void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord 
         keep_evidence(tally, judgement, call->number);
     if (judgement->cause != CAUSE_NONE)
         describe(tally, judgement, call->number, call->batch.tokens);
+}
+
+bool tally_would_pass(const Tally *tally) {
+    return tally->row->cause == CAUSE_NONE && tally->tokens > 0 && 10 * tally->conclusive_tokens >= 9 * tally->tokens;
 }
 
 bool tally_finish(Tally *tally, Error *error) {
@@ -140,7 +147,7 @@ bool tally_finish(Tally *tally, Error *error) {
     if (row->cause != CAUSE_NONE) {
         row->verdict = VERDICT_FAIL;
     } else if (row->verdict != VERDICT_UNSUPPORTED) {
-        bool conclusive = tally->tokens > 0 && 10 * tally->conclusive_tokens >= 9 * tally->tokens;
+        bool conclusive = tally_would_pass(tally);
         row->verdict = conclusive ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
         if (!conclusive && !*row->message) {
             text_printf(&text,

@@ -23,5 +23,7 @@ void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord 
 void tally_failure(Tally *tally, Cause cause, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Appends `item` to a column that lists distinct items joined by `separator`. */
 void tally_list(Tally *tally, const char **column, const char *separator, const char *item);
+/* Whether nothing has failed so far, and 90% of the tokens were conclusive. */
+bool tally_would_pass(const Tally *tally);
 /* Sets the verdict. */
 bool tally_finish(Tally *tally, Error *error);

@@ -1,6 +1,7 @@
 /* The all-reduce: the ranks' outputs go through the subject's codec, and the sum is held to
  * ref/stage/allreduce_bounds.h. The row's error figures are what the codec costs against the exact sum. */
 #include "base/names.h"
+#include "base/numeric.h"
 #include "harness/diagnosis/diagnosis.h"
 #include "harness/ops/rank_outputs.h"
 #include "harness/protocol/requests.h"
@@ -30,11 +31,22 @@ static bool open_allreduce(OpRun *run, Error *error) {
     return spec_partial_gain(run->spec, &state->gain, error) && (state->outputs = rank_outputs_collect(run, error));
 }
 
-static bool request(OpRun *run, int call, Inputs *inputs, Error *error) {
+/* A further call takes other tokens of the largest call, with their columns rotated, so no rank need run again. */
+static uint16_t rank_output(const OpRun *run, CallChoice choice, size_t rank, size_t element) {
+    const Spec *spec = run->spec;
+    int call = choice.call;
+    for (int other = 0; choice.further && other <= spec->call_count; other++)
+        call = workload_call_tokens(spec, other) > workload_call_tokens(spec, call) ? other : call;
+    size_t count = (size_t)workload_call_tokens(spec, call) * spec->hidden;
+    size_t offset = (size_t)choice.further * (spec->hidden + 1);
+    return ((const State *)run->state)->outputs->calls[call][rank * count + (element + offset) % count];
+}
+
+static bool request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error) {
     const Spec *spec = run->spec;
     const State *state = run->state;
     Arena *arena = &inputs->request.arena;
-    int tokens = workload_call_tokens(spec, call), ranks = spec->tp * spec->ep;
+    int tokens = workload_call_tokens(spec, choice.call), ranks = spec->tp * spec->ep;
     size_t count = (size_t)tokens * spec->hidden;
     uint16_t *parts = ARENA_NEW(arena, uint16_t, ranks * count);
     AllReduce reduce = {(Codec)names_find(CODEC_NAMES, REDUCE_NAMES[spec->reduce]), ranks, count, parts};
@@ -43,7 +55,7 @@ static bool request(OpRun *run, int call, Inputs *inputs, Error *error) {
     if (!parts || !inputs->own || !batch_allocate(&inputs->batch, &state->layer, tokens, &run->trial->arena, error))
         return FAIL_NO_MEMORY(error);
     for (size_t i = 0; i < ranks * count; i++) {
-        parts[i] = bf16_from_double(state->gain * bf16_to_float(state->outputs->calls[call][i]));
+        parts[i] = bf16_from_double(state->gain * bf16_to_float(rank_output(run, choice, i / count, i % count)));
         if (!isfinite(bf16_to_float(parts[i])))
             return FAIL(error, "rank %zu's output is not finite in bf16, so it cannot be summed", i / count);
     }
@@ -71,7 +83,7 @@ static void describe_failure(OpRun *run, const ReduceFindings *findings, const J
                       findings->noise, codec, findings->most_noise);
 }
 
-static void add_findings(OpRun *run, const ReduceFindings *findings, Judgement *judgement, int number) {
+static void add_findings(OpRun *run, const ReduceFindings *findings, Judgement *judgement, const CallRecord *call) {
     State *state = run->state;
     bool skipped = findings->noise < findings->least_noise;
     bool conclusive = !skipped && findings->blocks > 0 && 10 * findings->unresolved <= findings->blocks;
@@ -79,12 +91,30 @@ static void add_findings(OpRun *run, const ReduceFindings *findings, Judgement *
     if (judgement->cause == CAUSE_NONE && findings->noise > findings->most_noise)
         judgement->cause = CAUSE_DRIFT;
     if (judgement->cause != CAUSE_NONE)
-        describe_failure(run, findings, judgement, number);
+        describe_failure(run, findings, judgement, call->number);
+    if (call->further)
+        return;
     state->codec_skipped |= skipped;
     state->blocks += findings->blocks;
     state->unresolved += findings->unresolved;
     state->overflowing += findings->overflowing;
     state->largest = fmax(state->largest, findings->largest);
+}
+
+/* A codec's bounds are wide, and it is mostly the test of its noise that fails a sum, so wrong ones are tried. If both
+ * fail then zeros do too, and a sum that is a quarter too large cannot be the one that passed. */
+static bool try_wrong_sums(const AllReduce *reduce, Answer *answer, Envelope envelope) {
+    static const double factors[] = {1.25, 1 / 1.25};
+    bool *all_fail = &answer->judgement.could_have_failed;
+    uint16_t *wrong = ARENA_NEW(&answer->arena, uint16_t, reduce->count);
+    *all_fail = answer->judgement.conclusive_tokens > 0;
+    for (size_t attempt = 0; wrong && *all_fail && attempt < COUNT_OF(factors); attempt++) {
+        for (size_t i = 0; i < reduce->count; i++)
+            wrong[i] = bf16_from_double(factors[attempt] * bf16_to_float(answer->record.y[i]));
+        ReduceFindings findings = allreduce_judge(reduce, &answer->record.declared, wrong, &envelope);
+        *all_fail = findings.outside > 0 || findings.noise > findings.most_noise;
+    }
+    return wrong != NULL;
 }
 
 static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error) {
@@ -98,7 +128,11 @@ static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error
     ReduceFindings findings = allreduce_judge(inputs->own, &record->declared, record->y, &view.envelope);
     if (!judge_against(&inputs->call, view, &record->declared, record->y, &answer->judgement, &answer->arena, error))
         return false;
-    add_findings(run, &findings, &answer->judgement, record->number);
+    add_findings(run, &findings, &answer->judgement, record);
+    if (answer->known)
+        answer->judgement.could_have_failed = answer->known->could_have_failed;
+    else if (!try_wrong_sums(inputs->own, answer, view.envelope))
+        return FAIL_NO_MEMORY(error);
     if (answer->expected)
         envelope_output(&view.envelope, &record->declared, answer->expected);
     return true;
@@ -128,7 +162,7 @@ static void describe_cost(const OpRun *run, Text *text) {
 static bool explain(OpRun *run, Error *error) {
     const State *state = run->state;
     ResultRow *row = &run->trial->row;
-    if (row->cause == CAUSE_NONE && !run->stopped) {
+    if (row->cause == CAUSE_NONE && !run->trial->stopped) {
         Text text = {0};
         describe_cost(run, &text);
         tally_list(&run->tally, &row->message, " ", text_string(&text));

@@ -72,8 +72,8 @@ Respondent dump_respondent(Dump *dump) {
     return (Respondent){dump, greet, answer_from_file, NULL};
 }
 
-static bool request(OpRun *run, int call, Inputs *inputs, Error *error) {
-    (void)call, (void)error;
+static bool request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error) {
+    (void)choice, (void)error;
     const Dump *dump = run->state;
     inputs->batch = dump->input.batch;
     inputs->call = (Call){.layer = &dump->input.layer, .batch = &inputs->batch};

@@ -12,7 +12,7 @@ static bool open_layer(OpRun *run, Error *error) {
     Loading *loading = run->state = layer_cache_load(run->cache, run->respondent);
     run->declared = loading->recipe;
     op_note_reply(run, loading->kind, loading->cause, loading->why.message);
-    const char *obstacle = !run->stopped && loading->wants_logits
+    const char *obstacle = !run->trial->stopped && loading->wants_logits
                                ? logits_obstacle(&run->cache->workload.layer, run->spec->routing)
                                : NULL;
     if (obstacle)
@@ -20,21 +20,16 @@ static bool open_layer(OpRun *run, Error *error) {
     return true;
 }
 
-static bool request(OpRun *run, int call, Inputs *inputs, Error *error) {
+static bool request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error) {
     const Workload *workload = &run->cache->workload;
-    Arena *arena = &run->trial->arena;
     bool wants_logits = ((const Loading *)run->state)->wants_logits;
-    float *logits = NULL;
-    if (!workload_batch(workload, call, &inputs->batch, wants_logits ? &logits : NULL, arena, error))
+    DrawnBatch drawn;
+    if (!workload_draw(workload, choice, wants_logits, &drawn, &run->trial->arena, error))
         return false;
-    int *pool_index = ARENA_NEW(arena, int, inputs->batch.tokens);
-    if (!pool_index)
-        return FAIL_NO_MEMORY(error);
-    for (int token = 0; token < inputs->batch.tokens; token++)
-        pool_index[token] = workload_pool_index(workload, call, token);
-    inputs->call = (Call){&workload->layer, &inputs->batch, &run->cache->references,
-                          pool_index[0] < 0 ? NULL : pool_index, 2 * (int)run->spec->routing + wants_logits};
-    request_run(&inputs->request, &workload->layer, &inputs->batch, logits);
+    inputs->batch = drawn.batch;
+    inputs->call = (Call){&workload->layer, &inputs->batch, &run->cache->references, drawn.pool_index,
+                          2 * (int)run->spec->routing + wants_logits};
+    request_run(&inputs->request, &workload->layer, &inputs->batch, drawn.router_logits);
     return true;
 }
 

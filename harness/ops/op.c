@@ -14,7 +14,7 @@ void op_note_reply(OpRun *run, ReplyKind kind, Cause cause, const char *why) {
     ResultRow *row = &run->trial->row;
     if (kind == REPLY_OK)
         return;
-    run->stopped = true;
+    run->trial->stopped = true;
     if (kind == REPLY_FAILED)
         tally_failure(&run->tally, cause, "%s", why);
     else if (row->cause == CAUSE_NONE)

@@ -10,10 +10,12 @@
 typedef struct {
     ResultRow row;
     bool not_started; /* the subject could not be started, so `row` holds only a message */
+    bool stopped;     /* the subject did not do as asked, so no more calls were made */
     /* The calls that returned an output; of many repeats, the first and the first that failed. Their layers are valid
      * until the cache's next trial. */
     const CallRecord *calls;
     int call_count;
+    Batch unanswered; /* a further call that got no output; it has no tokens if there was none */
     Arena arena;
 } Trial;
 void trial_free(Trial *trial);
@@ -28,8 +30,7 @@ typedef struct OpRun {
     bool skip_diagnosis;
     Trial *trial;
     Tally tally;
-    bool stopped; /* no further call can be made */
-    void *state;  /* the operation's own */
+    void *state; /* the operation's own */
     /* For an operation that is fed by another: judges that one's row on the same subject. */
     bool (*judge_feeder)(const struct OpRun *run, const Spec *spec, Trial *trial, Error *error);
 } OpRun;
@@ -60,8 +61,7 @@ typedef struct {
     bool (*is_asked_by)(const Spec *spec);
     /* Optional: whatever comes before the first call, such as loading a layer. */
     bool (*open)(OpRun *run, Error *error);
-    /* Calls are numbered as in cases/workload.h. */
-    bool (*request)(OpRun *run, int call, Inputs *inputs, Error *error);
+    bool (*request)(OpRun *run, CallChoice choice, Inputs *inputs, Error *error);
     /* Optional: work that can be done while the kernel runs. */
     bool (*prepare)(const OpRun *run, const Inputs *inputs, const Recipe *likely, Error *error);
     /* Optional: reads more of a result than its output and recipe. Here, false means that it breaks the protocol. */

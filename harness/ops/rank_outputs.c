@@ -28,7 +28,7 @@ static void keep_output(RankOutputs *outputs, int call, const Layer *layer, cons
 static bool run_on_subject(OpRun *run, const Spec *rank, RankOutputs *outputs, Error *error) {
     Trial trial = {0};
     bool ok = run->judge_feeder(run, rank, &trial, error);
-    bool is_cut_short = trial.row.verdict == VERDICT_INCONCLUSIVE && trial.call_count <= rank->call_count;
+    bool is_cut_short = trial.stopped && trial.row.verdict != VERDICT_UNSUPPORTED;
     if (ok && (is_cut_short || trial.row.verdict == VERDICT_FAIL)) {
         Error why;
         error_format(&why, "On rank %d, before the all-reduce: %s", rank->rank, trial.row.message);
@@ -75,7 +75,7 @@ static bool run_on_reference(Spec rank, RankOutputs *outputs, Error *error) {
     bool ok = true;
     for (int call = 0; ok && call <= rank.call_count; call++) {
         Arena arena = {0};
-        ok = run_call_on_reference(&workload, call, outputs, &arena, error);
+        ok = !workload_call_tokens(&rank, call) || run_call_on_reference(&workload, call, outputs, &arena, error);
         arena_free(&arena);
     }
     workload_close(&workload);
@@ -86,7 +86,7 @@ static bool run_on_reference(Spec rank, RankOutputs *outputs, Error *error) {
 static bool run_ranks(OpRun *run, Spec rank, RankOutputs *outputs, Error *error) {
     Layer shape;
     int ranks = rank.tp * rank.ep;
-    for (rank.rank = 0; rank.rank < ranks && outputs->from_subject && !run->stopped; rank.rank++)
+    for (rank.rank = 0; rank.rank < ranks && outputs->from_subject && !run->trial->stopped; rank.rank++)
         if (spec_layer_shape(&rank, &shape) && !run_on_subject(run, &rank, outputs, error))
             return false;
     for (rank.rank = 0; rank.rank < ranks && !outputs->from_subject; rank.rank++)
@@ -112,7 +112,7 @@ static const RankOutputs *collect_anew(OpRun *run, const Spec *layer, const char
     arena_free(&cache->rank_outputs_arena);
     RankOutputs *outputs = allocate_outputs(layer, key, &cache->rank_outputs_arena);
     bool ok = (outputs || FAIL_NO_MEMORY(error)) && run_ranks(run, *layer, outputs, error);
-    if (ok && !run->stopped)
+    if (ok && !run->trial->stopped)
         cache->rank_outputs = outputs;
     return ok ? outputs : NULL;
 }

@@ -32,7 +32,7 @@ static const char *call_path(const char *folder, int call, Arena *arena) {
 static const CallRecord *find_record(const Spec *spec, const Trial *trial, int call) {
     const CallRecord *found = NULL;
     for (const CallRecord *record = trial->calls; record && record < trial->calls + trial->call_count; record++)
-        if (record->number == call || (call == spec->call_count && record->number > call))
+        if (record->number == call || (call == spec->call_count && record->number > call && !record->further))
             found = record;
     return found;
 }
@@ -51,19 +51,32 @@ static bool add_outputs(Message *message, const CallRecord *record, Arena *arena
 }
 
 /* A call that crashed has inputs but no outputs. */
-static bool save_call(const char *folder, const Workload *workload, int call, const CallRecord *record, Arena *arena,
-                      Error *error) {
-    Batch batch;
-    if (record)
-        batch = record->batch;
-    else if (!workload_batch(workload, call, &batch, NULL, arena, error))
-        return false;
+static bool save_call(const char *folder, const Workload *workload, int call, const Batch *batch,
+                      const CallRecord *record, Arena *arena, Error *error) {
     Message message = {0};
-    request_run(&message, &workload->layer, &batch, NULL);
+    request_run(&message, &workload->layer, batch, NULL);
     if (!record || add_outputs(&message, record, arena, error))
         return save_message(call_path(folder, call, arena), &message, error);
     message_free(&message);
     return false;
+}
+
+static bool save_calls(const char *folder, const Workload *workload, const Trial *trial, Arena *arena, Error *error) {
+    int call = 0;
+    bool ok = true;
+    for (Batch batch; ok && call <= workload->spec.call_count; call++) {
+        const CallRecord *record = find_record(&workload->spec, trial, call);
+        ok = (record || workload_batch(workload, call, &batch, NULL, arena, error)) &&
+             save_call(folder, workload, call, record ? &record->batch : &batch, record, arena, error);
+    }
+    for (const CallRecord *record = trial->calls; ok && record && record < trial->calls + trial->call_count; record++)
+        ok = !record->further || save_call(folder, workload, call++, &record->batch, record, arena, error);
+    if (ok && trial->unanswered.tokens)
+        ok = save_call(folder, workload, call++, &trial->unanswered, NULL, arena, error);
+    /* The script would take an earlier, longer sequence's calls for this one's. */
+    for (const char *stale; ok && (stale = call_path(folder, call, arena)) && unlink(stale) == 0;)
+        call++;
+    return ok;
 }
 
 static bool save_tensors(const char *folder, const Spec *spec, const Trial *trial, Arena *arena, Error *error) {
@@ -72,15 +85,8 @@ static bool save_tensors(const char *folder, const Spec *spec, const Trial *tria
         return false;
     Message load = {0};
     request_load(&load, &workload.layer, spec);
-    bool ok = save_message(path_join(arena, folder, "layer.safetensors"), &load, error);
-    for (int call = 0; ok && call <= spec->call_count; call++)
-        ok = save_call(folder, &workload, call, find_record(spec, trial, call), arena, error);
-    /* The script would take an earlier, longer sequence's calls for this one's. */
-    for (int call = spec->call_count + 1; ok && call <= SPEC_MAX_CALLS; call++) {
-        const char *path = call_path(folder, call, arena);
-        if (path)
-            unlink(path);
-    }
+    bool ok = save_message(path_join(arena, folder, "layer.safetensors"), &load, error) &&
+              save_calls(folder, &workload, trial, arena, error);
     workload_close(&workload);
     return ok;
 }

@@ -2,6 +2,7 @@
 
 #include "base/process/process.h"
 #include "harness/protocol/result.h"
+#include "harness/trial/call_plan.h"
 
 #include <pthread.h>
 
@@ -9,12 +10,15 @@ typedef struct {
     OpRun run;
     const Op *op;
     const TrialOptions *options;
+    CallPlan plan;
+    int calls_made;
     CallRecord *records;
     Recipe latest; /* what the last call was held to */
 } Loop;
 
 /* One set of inputs, over all the times that it is sent. */
 typedef struct {
+    CallChoice choice;
     Inputs inputs;
     const CallRecord *first; /* its first output */
     Judgement first_judgement;
@@ -46,7 +50,8 @@ static const Recipe *likely_recipe(const Loop *loop) {
 
 static bool exchange_and_prepare(const Loop *loop, const Sending *sending, Exchange *exchange, Error *error) {
     pthread_t thread;
-    if (sending->first || !loop->op->prepare || pthread_create(&thread, NULL, run_exchange, exchange) != 0) {
+    if (sending->first || !loop->op->prepare || !sending->inputs.batch.tokens ||
+        pthread_create(&thread, NULL, run_exchange, exchange) != 0) {
         run_exchange(exchange);
         return true;
     }
@@ -112,6 +117,8 @@ static bool judge_answer(Loop *loop, Sending *sending, Answer *answer, Error *er
                       record->number, first->number, changed);
         record->cause = record->cause == CAUSE_NONE ? CAUSE_UNSTABLE : record->cause;
     }
+    if (!first)
+        call_plan_note(&loop->plan, sending->choice, answer->judgement.could_have_failed);
     if (loop->options->observe)
         loop->options->observe(loop->options->observer_context, record, answer->expected);
     bool is_news = !first || (record->cause != CAUSE_NONE && !sending->failure_recorded);
@@ -129,10 +136,13 @@ static void read_reply(const Loop *loop, Reply *reply, CallRecord *record) {
         error_add_context(&reply->why, "Call %d (%d tokens)", record->number, record->batch.tokens);
 }
 
-static bool send_once(Loop *loop, Sending *sending, int number, Error *error) {
+static bool send_once(Loop *loop, Sending *sending, Error *error) {
     OpRun *run = &loop->run;
     const Inputs *inputs = &sending->inputs;
-    Answer answer = {.record = {.number = number, .layer = *inputs->call.layer, .batch = inputs->batch},
+    Answer answer = {.record = {.number = loop->calls_made++,
+                                .further = sending->choice.further > 0,
+                                .layer = *inputs->call.layer,
+                                .batch = inputs->batch},
                      .likely = likely_recipe(loop)};
     Exchange exchange = {.respondent = run->respondent, .inputs = inputs};
     Reply *reply = &exchange.reply;
@@ -141,39 +151,57 @@ static bool send_once(Loop *loop, Sending *sending, int number, Error *error) {
         read_reply(loop, reply, &answer.record);
         op_note_reply(run, reply->kind, reply->cause, reply->why.message);
     }
-    if (ok && !run->stopped) {
-        check_dispatch(run, &reply->message, number >= run->spec->call_count);
-        ok = judge_answer(loop, sending, &answer, error);
+    if (ok && !run->trial->stopped) {
+        check_dispatch(run, &reply->message, sending->choice.call == run->spec->call_count);
+        ok = !inputs->batch.tokens || judge_answer(loop, sending, &answer, error);
+    } else if (sending->choice.further) {
+        run->trial->unanswered = inputs->batch;
     }
     arena_free(&answer.arena);
     message_free(&reply->message);
     return ok;
 }
 
-static bool make_call(Loop *loop, int call, Error *error) {
+static bool make_call(Loop *loop, CallChoice choice, Error *error) {
     const Spec *spec = loop->run.spec;
-    Sending sending = {0};
-    bool ok = loop->op->request(&loop->run, call, &sending.inputs, error);
-    for (int repeat = 0; ok && !loop->run.stopped && repeat < (call < spec->call_count ? 1 : spec->repeats); repeat++)
-        ok = send_once(loop, &sending, call + repeat, error);
+    const Trial *trial = loop->run.trial;
+    choice.previous = trial->call_count ? &trial->calls[trial->call_count - 1].batch : NULL;
+    Sending sending = {.choice = choice};
+    int times = choice.call == spec->call_count && !choice.further ? spec->repeats : 1;
+    bool ok = loop->op->request(&loop->run, choice, &sending.inputs, error);
+    for (; ok && !trial->stopped && times > 0; times--)
+        ok = send_once(loop, &sending, error);
     message_free(&sending.inputs.request);
     return ok;
 }
 
 static bool make_calls(Loop *loop, Error *error) {
     OpRun *run = &loop->run;
-    run->trial->calls = loop->records = ARENA_NEW(&run->trial->arena, CallRecord, run->spec->call_count + 2);
+    Trial *trial = run->trial;
+    int most_records = (run->spec->call_count + 1) * (1 + MOST_FURTHER_CALLS) + 1;
+    trial->calls = loop->records = ARENA_NEW(&trial->arena, CallRecord, most_records);
     bool ok = (loop->records || FAIL_NO_MEMORY(error)) && (!loop->op->open || loop->op->open(run, error));
-    for (int call = 0; ok && !run->stopped && call <= run->spec->call_count; call++)
-        ok = make_call(loop, call, error);
+    CallChoice choice;
+    while (ok && !trial->stopped && call_plan_next_listed(&loop->plan, &choice))
+        ok = make_call(loop, choice, error);
+    while (ok && !trial->stopped && !loop->options->only_listed_calls && tally_would_pass(&run->tally) &&
+           call_plan_next_further(&loop->plan, &choice))
+        ok = make_call(loop, choice, error);
     return ok && loop->op->explain(run, error);
 }
 
-static bool conclude(OpRun *run, Error *error) {
+static bool conclude(Loop *loop, Error *error) {
+    OpRun *run = &loop->run;
     ResultRow *row = &run->trial->row;
     if (!tally_finish(&run->tally, error))
         return false;
-    if (row->verdict == VERDICT_PASS && (row->missed_dispatch || run->stopped))
+    int unproven = run->trial->stopped ? 0 : call_plan_unproven_size(&loop->plan);
+    if (row->verdict == VERDICT_PASS && unproven)
+        row->message = arena_printf(&run->trial->arena,
+                                    "Nothing is outside, but no call of %d token%s could have failed: the right output "
+                                    "is zero, or the recipe allows too much.",
+                                    unproven, unproven == 1 ? "" : "s");
+    if (row->verdict == VERDICT_PASS && (row->missed_dispatch || run->trial->stopped || unproven))
         row->verdict = VERDICT_INCONCLUSIVE;
     if (row->verdict == VERDICT_INCONCLUSIVE && row->missed_dispatch)
         row->message =
@@ -183,7 +211,7 @@ static bool conclude(OpRun *run, Error *error) {
 }
 
 static bool judge_feeder(const OpRun *run, const Spec *spec, Trial *trial, Error *error) {
-    TrialOptions options = {.recipe = run->imposed, .skip_diagnosis = run->skip_diagnosis};
+    TrialOptions options = {.recipe = run->imposed, .skip_diagnosis = run->skip_diagnosis, .only_listed_calls = true};
     return trial_run(run->cache, run->respondent, spec, &options, trial, error);
 }
 
@@ -201,7 +229,8 @@ bool trial_run(LayerCache *cache, Respondent respondent, const Spec *spec, const
                          .state = options->op_state,
                          .judge_feeder = judge_feeder},
                  .op = options->op ? options->op : op_asked_by(spec),
-                 .options = options};
+                 .options = options,
+                 .plan = {.spec = spec}};
     OpRun *run = &loop.run;
     Error why;
     const Message *hello = respondent.greet(respondent.context, &why);
@@ -215,7 +244,7 @@ bool trial_run(LayerCache *cache, Respondent respondent, const Spec *spec, const
     trial->row.label = options->label ? options->label : "";
     if (*spec->unsupported)
         op_note_reply(run, REPLY_UNSUPPORTED, CAUSE_NONE, spec->unsupported);
-    bool ok = (run->stopped || make_calls(&loop, error)) && conclude(run, error);
+    bool ok = (run->trial->stopped || make_calls(&loop, error)) && conclude(&loop, error);
     trial->row.seconds = seconds_now() - start;
     return ok;
 }

@@ -41,7 +41,8 @@ bool built_in_reduce(void *state, MoecheckRequest *request, const MoecheckReduce
                          .sums = moecheck_allocate(request, "the sums' packets", packets * sizeof(Packet))};
     if (!stage.sent || !stage.sums)
         return false;
-    launch_reduce(&stage);
+    if (packets)
+        launch_reduce(&stage);
     /* A quieter block's scale is subnormal in fp16, or near the epsilon that is added to it in bf16. */
     moecheck_reply(request, "recipe", "%sscale_floor=%.9g,repeatable=1", stage.in_fp16 ? "" : "combine=bf16,",
                    stage.range * (stage.in_fp16 ? 0x1p-14 : 1e-4));

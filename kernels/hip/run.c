@@ -185,8 +185,9 @@ bool built_in_run(void *state, MoecheckRequest *request, const MoecheckLayer *la
     Pipeline pipeline;
     if (!plan(&pipeline, self, request, layer, batch))
         return false;
-    queue(&pipeline);
-    if (self->options.timed_runs)
+    if (batch->tokens) /* a launch of no blocks is an error */
+        queue(&pipeline);
+    if (batch->tokens && self->options.timed_runs)
         log_time(self, &pipeline);
     const Weights *down = &self->down.weights;
     moecheck_reply(request, "dispatch", "%s block_m=%d size=%dx%d weights=%s scales=%s",

@@ -147,9 +147,9 @@ START_TEST(a_spec_made_in_code_is_checked_too) {
     Spec spec = spec_with_defaults(64, 96, 4, 2, 5);
     Error error;
     ASSERT_OK(spec_validate(&spec, &error));
-    spec.calls[0] = 0;
+    spec.calls[0] = -1;
     ck_assert(!spec_validate(&spec, &error));
-    ASSERT_CONTAINS(error.message, "calls is 0");
+    ASSERT_CONTAINS(error.message, "calls is -1");
 }
 END_TEST
 

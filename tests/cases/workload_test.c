@@ -103,14 +103,18 @@ END_TEST
 START_TEST(a_pool_index_stands_for_one_token_in_every_call) {
     GeneratedCase generated;
     generated_case_open(&generated, "hidden=64,intermediate=32,experts=8,top_k=2,tokens=5,activations=fp8_token");
-    Batch earlier;
+    DrawnBatch earlier, later;
     Error error;
-    ASSERT_OK(workload_batch(&generated.workload, 0, &earlier, NULL, &generated.arena, &error));
-    for (int token = 0; token < 5; token++) {
-        int index = workload_pool_index(&generated.workload, 1, token);
-        ck_assert(index != token && workload_pool_index(&generated.workload, 0, index) == index);
-        ck_assert_mem_eq(generated.batch.x + 64 * token, earlier.x + 64 * index, 64 * sizeof(uint16_t));
-        ck_assert_mem_eq(generated.batch.ids + 2 * token, earlier.ids + 2 * index, 2 * sizeof(int32_t));
+    ASSERT_OK(workload_draw(&generated.workload, (CallChoice){0}, false, &earlier, &generated.arena, &error));
+    for (int further = 0; further < 2; further++) {
+        CallChoice choice = {.call = 1, .further = further};
+        ASSERT_OK(workload_draw(&generated.workload, choice, false, &later, &generated.arena, &error));
+        for (int token = 0; token < 5; token++) {
+            int index = later.pool_index[token];
+            ck_assert(index != token && earlier.pool_index[index] == index);
+            ck_assert_mem_eq(later.batch.x + 64 * token, earlier.batch.x + 64 * index, 64 * sizeof(uint16_t));
+            ck_assert_mem_eq(later.batch.ids + 2 * token, earlier.batch.ids + 2 * index, 2 * sizeof(int32_t));
+        }
     }
     generated_case_close(&generated);
 }

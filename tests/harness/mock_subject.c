@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 static char mischief[64];
+static Text last; /* what `reuse` was last given on this layer */
 
 static bool read_input(void *context, void *bytes, size_t count, Error *error) {
     (void)context;
@@ -53,7 +54,6 @@ static void multiply(Tensor *y, double factor) {
 
 /* Puts back what the tensor held in the last call, if that was of the same size. */
 static void reuse(const Tensor *tensor) {
-    static Text last;
     if (last.length == tensor_bytes(tensor)) {
         memcpy((void *)tensor->data, last.data, last.length);
         return;
@@ -113,6 +113,7 @@ static bool answer(Subject *real, Error *error) {
     bool ok = message_read(&request, &(ByteSource){read_input, NULL}, SIZE_MAX, error);
     if (ok && strcmp(message_get(&request, "op"), "load") == 0) {
         choose_mischief(&request);
+        last.length = 0;
         subject_exchange(real, &request, "ready", 0, &reply);
         if (is("reshape"))
             refuse(&reply.message, "error",

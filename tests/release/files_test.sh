@@ -16,6 +16,12 @@ check_the_gate_suite() {
     still_gates 0 --kernel w4a16 --device host --suite gate --weights mxfp4 --activations bf16
 }
 
+check_rows_whose_calls_proved_nothing() {
+    still_gates 0 --kernel w4a16 --device host --case "$small,calls=0" \
+        --case 'hidden=64,intermediate=32,experts=128,top_k=4,ep=8,tokens=1,calls=none|10'
+    contains new/compare.csv "as an earlier release misread it"
+}
+
 check_other_formats_and_the_all_reduce() {
     still_gates 0 --device host --case "$shape,tokens=3,activations=fp8_static|mxfp8|mxfp4" \
         --case "$small,weights=fp8_block,activations=fp8_block" --case "hidden=64,tp=2,data=normal,reduce=int6"
