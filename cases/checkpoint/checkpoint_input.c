@@ -74,6 +74,7 @@ static bool find_routing(CheckpointInput *input, GivenRouting *given, Error *err
     bool fused = given->ids && given->weights && tensor_has_rows(given->ids, (size_t)tokens, (size_t)layer->top_k);
     given->slots = fused ? layer->top_k : layer->top_k - layer->shared;
     input->routed_here = !given->weights;
+    input->lists_shared = fused && layer->shared;
     if (given->weights && !given->ids)
         return FAIL(error, "tensor 'topk_weights' needs 'topk_ids' beside it");
     if (given->weights)
@@ -141,6 +142,33 @@ bool checkpoint_input_open(CheckpointInput *input, const char *folder, int layer
         return false;
     checkpoint_layer(input->checkpoint, &input->layer);
     return (read_x(input, error) && read_routing(input, error)) || FAIL_WITHIN(error, "%s", path);
+}
+
+static void drop_shared_experts(Layer *layer, Batch *batch) {
+    size_t slots = (size_t)layer->top_k, routed = slots - (size_t)layer->shared;
+    for (size_t route = 0; route < batch->tokens * routed; route++) {
+        batch->ids[route] = batch->ids[route / routed * slots + route % routed];
+        batch->weights[route] = batch->weights[route / routed * slots + route % routed];
+    }
+    layer->top_k -= layer->shared;
+    layer->global_experts -= layer->shared;
+    layer->shared = 0;
+}
+
+bool checkpoint_input_select_rank(CheckpointInput *input, int tp, int ep, int rank, Error *error) {
+    Layer *layer = &input->layer;
+    if (rank >= tp * ep)
+        return FAIL(error, "rank is %d, but tp=%d and ep=%d give ranks 0 to %d", rank, tp, ep, tp * ep - 1);
+    if (input->lists_shared && ep > 1)
+        return FAIL(error, "servers differ in which expert-parallel rank adds a fused shared expert; dump topk_ids, "
+                           "topk_weights and y for the routed experts alone");
+    if (!input->lists_shared && tp * ep > 1)
+        drop_shared_experts(layer, &input->batch);
+    layer->tp = tp;
+    layer->ep = ep;
+    layer->rank = rank;
+    return layer_select_rank(layer) ||
+           FAIL(error, "rank %d is left empty: the ranks before it hold the whole layer", rank);
 }
 
 bool checkpoint_input_allows(const CheckpointInput *input, const Format *format, Error *error) {

@@ -13,12 +13,16 @@ typedef struct {
     Message file;
     bool x_was_rounded; /* the file's x is not exact in bf16 */
     bool routed_here;   /* the routing weights are moecheck's own, in fp64 */
+    bool lists_shared;  /* the file's own ids include the shared experts */
     Arena arena;
 } CheckpointInput;
 
 /* Close it in either case. */
 bool checkpoint_input_open(CheckpointInput *input, const char *folder, int layer, const char *path, Error *error);
 void checkpoint_input_close(CheckpointInput *input);
+
+/* Narrows the layer and the batch to one rank's part, which has shared experts only if the file lists them. */
+bool checkpoint_input_select_rank(CheckpointInput *input, int tp, int ep, int rank, Error *error);
 
 /* Whether the layer can be computed with activations of that format. */
 bool checkpoint_input_allows(const CheckpointInput *input, const Format *format, Error *error);

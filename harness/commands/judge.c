@@ -31,8 +31,13 @@ static bool read_options(const Args *args, DumpOptions *options, TrialOptions *t
     if (!args_require(args, "checkpoint", &options->checkpoint, error) || !args_require(args, "layer", &layer, error) ||
         !args_require(args, "input", &options->path, error) ||
         !args_integer(args, "layer", 0, SPEC_MAX_LAYER, &options->layer, error) ||
+        !args_integer(args, "tp", 1, SPEC_MAX_TP, &options->tp, error) ||
+        !args_integer(args, "ep", 1, SPEC_MAX_EP, &options->ep, error) ||
+        !args_integer(args, "rank", 0, SPEC_MAX_TP * SPEC_MAX_EP - 1, &options->rank, error) ||
         !args_choice(args, "activations", NAMES_OF(ACTIVATION_FORMATS), &activations, error))
         return false;
+    if (options->tp * options->ep > 1 && !args_has(args, "rank"))
+        return FAIL(error, "--tp and --ep need --rank, to say whose output the file holds");
     options->activations = &ACTIVATION_FORMATS[activations];
     trial->recipe = recipe_text ? recipe : NULL;
     trial->label = args_text(args, "label");
@@ -42,7 +47,7 @@ static bool read_options(const Args *args, DumpOptions *options, TrialOptions *t
 static int judge(const Args *args, Error *error) {
     static const int statuses[] = {STATUS_OK, STATUS_FAILED, STATUS_NO_VERDICT};
     const char *out = args_text(args, "out");
-    Dump dump = {0};
+    Dump dump = {.options = {.tp = 1, .ep = 1}};
     TrialOptions options = {.only_listed_calls = true, .op = &OP_DUMP, .op_state = &dump};
     Recipe recipe;
     Trial trial = {0};
@@ -70,6 +75,9 @@ const Command COMMAND_JUDGE = {
     .flags = (const Flag[]){{"checkpoint", "DIR", "the model's folder, with config.json and safetensors files", false},
                             {"layer", "N", "the layer, counted from 0", false},
                             {"input", "FILE", "the dumped tensors", false},
+                            {"tp", "N", "ranks that split each expert's channels (default 1)", false},
+                            {"ep", "N", "ranks that split the experts (default 1)", false},
+                            {"rank", "N", "whose output y is, before the all-reduce: ep_rank * tp + tp_rank", false},
                             {"activations", "F", "the server's activation format (default: the checkpoint's)", false},
                             {"recipe", "R", "where the server's kernel rounds (default: find out)", false},
                             {"label", "TEXT", "tells this result from others in a report", false},

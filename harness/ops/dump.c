@@ -13,9 +13,11 @@ static const double ROUTER_ERROR = 0x1p-16;
 static bool describe_as_case(Dump *dump, Error *error) {
     const DumpOptions *options = &dump->options;
     Text text = {0};
+    if (options->tp * options->ep > 1)
+        text_printf(&text, "tp=%d,ep=%d,shared=%d,", options->tp, options->ep, dump->input.layer.shared);
     text_printf(&text,
-                "tokens=%d,calls=none,repeats=1,rank=0,data=outliers,layer=%d,checkpoint=", dump->input.batch.tokens,
-                options->layer);
+                "tokens=%d,calls=none,repeats=1,rank=%d,data=outliers,layer=%d,checkpoint=", dump->input.batch.tokens,
+                options->rank, options->layer);
     spec_append_escaped(&text, options->checkpoint);
     if (options->activations != ACTIVATIONS_AUTO)
         text_printf(&text, ",activations=%s", options->activations->name);
@@ -29,6 +31,10 @@ bool dump_open(Dump *dump, Error *error) {
     CheckpointInput *input = &dump->input;
     bool y_was_rounded = false;
     if (!checkpoint_input_open(input, options->checkpoint, options->layer, options->path, error))
+        return false;
+    if (options->activations != ACTIVATIONS_AUTO)
+        input->layer.activations = options->activations; /* ranks get whole blocks of it */
+    if (!checkpoint_input_select_rank(input, options->tp, options->ep, options->rank, error))
         return false;
     if (input->x_was_rounded)
         return FAIL(error, "%s: tensor 'x' is not exact in bf16; only layers that run in bf16 can be judged",

@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *checkpoint, *path;
-    int layer;
+    int layer, tp, ep, rank;
     const Format *activations; /* ACTIVATIONS_AUTO for the checkpoint's own */
 } DumpOptions;
 

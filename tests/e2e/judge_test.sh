@@ -28,6 +28,16 @@ printed "1 of 384 elements"
 same "$(column failed/mismatches.csv token),$(column failed/mismatches.csv column)" 5,63
 expect 1 moecheck compare passed failed
 
+judge 0 tp-rank-1 --tp 2 --rank 1
+judge 1 tp-rank-1 --tp 2 --rank 0
+judge 0 ep-rank-1 --ep 2 --rank 1
+judge 1 right --ep 2 --rank 1
+judge 0 rank-2 --tp 2 --ep 2 --rank 2 --out one-rank
+contains one-rank/results.csv "tp=2,ep=2,rank=2"
+judge 2 tp-rank-1 --tp 2
+judge 2 tp-rank-1 --rank 1
+printed "give ranks 0 to 0"
+
 judge 3 only-padding
 expect 3 moecheck judge --checkpoint damaged --layer 0 --input right
 printed "not finite"

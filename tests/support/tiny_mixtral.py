@@ -47,11 +47,12 @@ def route(token):
     return chosen, [scores[expert] / sum(scores[other] for other in chosen) for expert in chosen]
 
 
-def layer(token, rounding=bf16, gate="w1", up="w3"):
+def layer(token, rounding=bf16, gate="w1", up="w3", channels=range(INNER), held=range(EXPERTS)):
     output = [0.0] * HIDDEN
     for expert, weight in zip(*route(token), strict=True):
         pairs = zip(times(experts[expert][gate], token), times(experts[expert][up], token), strict=True)
         middle = [rounding(g / (1 + math.exp(-g)) * u) for g, u in pairs]
+        middle = [m if channel in channels and expert in held else 0 for channel, m in enumerate(middle)]
         output = [total + weight * z for total, z in zip(output, times(experts[expert]["w2"], middle), strict=True)]
     return output
 
@@ -80,6 +81,9 @@ save("right", {**routed, "y": ("BF16", y)})
 save("unrouted", {"x": ("BF16", x + padding), "y": ("BF16", y + padding)})
 save("unrounded", {**routed, "y": ("F32", [layer(token, rounding=float) for token in x])})
 save("swapped", {**routed, "y": ("BF16", [layer(token, gate="w3", up="w1") for token in x])})
+save("tp-rank-1", {**routed, "y": ("BF16", [layer(token, channels=range(48, 96)) for token in x])})
+save("ep-rank-1", {**routed, "y": ("BF16", [layer(token, held=(2, 3)) for token in x])})
+save("rank-2", {**routed, "y": ("BF16", [layer(token, channels=range(48), held=(2, 3)) for token in x])})
 save("one-element", {**routed, "y": ("BF16", [*y[:-1], [*y[-1][:-1], y[-1][-1] + 0.05]])})
 save("not-finite", {**routed, "y": ("BF16", y[:-1] + padding)})
 save("only-padding", {"x": ("BF16", padding), "y": ("BF16", padding)})
