@@ -1,13 +1,15 @@
 #include "harness/ops/op.h"
 
-/* The first that a case asks for is its operation; every case can be a layer. */
-static const Op *const OPS[] = {&OP_ALLREDUCE, &OP_LAYER};
+#include "base/numeric.h"
+
+/* A case that asks for none of these is a layer. */
+static const Op *const OPS[] = {&OP_ALLREDUCE};
 
 const Op *op_asked_by(const Spec *spec) {
-    const Op *const *op = OPS;
-    while ((*op)->is_asked_by && !(*op)->is_asked_by(spec))
-        op++;
-    return *op;
+    for (size_t i = 0; i < COUNT_OF(OPS); i++)
+        if (OPS[i]->is_asked_by(spec))
+            return OPS[i];
+    return &OP_LAYER;
 }
 
 void op_note_reply(OpRun *run, ReplyKind kind, Cause cause, const char *why) {

@@ -193,5 +193,5 @@ bool built_in_run(void *state, MoecheckRequest *request, const MoecheckLayer *la
     moecheck_reply(request, "dispatch", "%s block_m=%d size=%dx%d weights=%s scales=%s",
                    device_instruction(&self->device, &pipeline.down), pipeline.sort.block_rows, down->channels,
                    down->columns, down->tiled_codes ? "w16" : "plain", SCALE_TILINGS[down->scale_tiling]);
-    return check_padding(self, request, &pipeline);
+    return !batch->tokens || check_padding(self, request, &pipeline);
 }
