@@ -11,8 +11,9 @@ include_directories(${root} ${root}/kernels/subject/include)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/base/*.c ${root}/cases/*.c)
 list(FILTER sources EXCLUDE REGEX "/(process|csv_writer|generate|routing|workload|suites)[^/]*$")
-add_library(parsers STATIC ${sources} ${root}/ref/format/formats.c ${root}/ref/moe/layer.c ${root}/ref/recipe/recipe.c
-            ${root}/ref/stage/router.c ${root}/kernels/subject/load.c)
+file(GLOB tables CONFIGURE_DEPENDS ${root}/ref/layer/*.c ${root}/ref/recipe/*.c)
+add_library(parsers STATIC ${sources} ${tables} ${root}/ref/format/element.c ${root}/ref/format/quantize.c
+            ${root}/ref/format/table.c ${root}/ref/stage/router.c ${root}/kernels/subject/load.c)
 
 foreach(target spec recipe case_file message config)
   add_executable(${target} ${target}.c support.c)
