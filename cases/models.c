@@ -16,8 +16,8 @@
 #define SIGMOID(count, chosen, ...) ROUTER(count, chosen, SCORE_SIGMOID, .normalise = true, __VA_ARGS__)
 #define SOFTPLUS(count, chosen, ...) ROUTER(count, chosen, SCORE_SQRT_SOFTPLUS, .normalise = true, __VA_ARGS__)
 #define ON_INPUT(count) ROUTER(count, 1, SCORE_SIGMOID, .scale = 1, .weights_input = true)
-#define SILU(clamp) .gating = {GLU_SWIGLU, 1, (clamp), 0}
-#define SWIGLU_OAI .gating = {GLU_SWIGLU, 1.702, 7, 1}
+#define SILU(clamp) .gating = {GLU_SWIGLU, 1, (clamp), 0, 0, 0}
+#define SWIGLU_OAI .gating = {GLU_SWIGLU, 1.702, 7, 1, 0, 0}
 #define FORMATS(stored, served) .weights = WEIGHTS_##stored, .activations = ACTIVATIONS_##served
 
 const Model MODELS[] = {
@@ -81,7 +81,7 @@ bool model_load(Model *model, const char *name_or_path, Arena *arena, Error *err
     }
     if (!looks_like_path(name_or_path) && !path_exists(name_or_path))
         return fail_unknown_model(name_or_path, error);
-    return model_config_read(model, name_or_path, arena, error);
+    return model_config_read(model, name_or_path, ANY_LAYER, arena, error);
 }
 
 Spec model_spec(const Model *model) {
@@ -95,6 +95,9 @@ Spec model_spec(const Model *model) {
     spec.alpha = model->gating.alpha;
     spec.limit = model->gating.limit;
     spec.beta = model->gating.beta;
+    spec.gate_cap = model->gating.gate_cap;
+    spec.up_cap = model->gating.up_cap;
+    spec.dtype = model->dtype;
     spec.bias = model->bias;
     spec.weight_at = model->router.weights_input ? WEIGHT_AT_INPUT : WEIGHT_AT_OUTPUT;
     return spec;

@@ -1,12 +1,13 @@
 /* The MoE layers of well-known models, by name or from a Hugging Face config.json. A new model is one table row. */
 #pragma once
 
-#include "cases/spec/spec.h"
+#include "cases/spec/spec_keys.h"
 #include "ref/stage/router.h"
 
 typedef struct {
     const Glu *glu;
     double alpha, limit, beta;
+    double gate_cap, up_cap; /* 0 unless the GLU has them */
 } Gating;
 
 typedef struct {
@@ -17,9 +18,14 @@ typedef struct {
     Gating gating;
     int shared; /* experts, of the same size, that get every token */
     const Format *weights;
-    const Format *activations; /* what those weights are served with */
+    const Format *activations;     /* what those weights are served with */
+    const char *doubts[KEY_COUNT]; /* for each key that the config leaves open, why; a case must then give it */
+    Element dtype;
     bool bias;
-    const char *foreign_weights; /* if not NULL, the config's name for a format that `weights` cannot express */
+    bool router_is_unknown; /* only its `experts` and `top_k` hold, and `weights_input` */
+    /* How its checkpoints are stored. */
+    bool interleaved;     /* gate and up rows alternate */
+    bool zeros_are_exact; /* GPTQ's zero points are otherwise one too small */
 } Model;
 
 /* Ends with a model that has no name. */

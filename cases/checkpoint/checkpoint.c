@@ -21,46 +21,69 @@ struct Checkpoint {
     Arena arena;
 };
 
+/* A format with one scale for the tensor promises gate and up the same. One for each row says exactly what two do. */
+static const Format *with_row_scales(const Format *format) {
+    const Format *by_row = WEIGHT_FORMATS;
+    while (by_row->name && (by_row->code != format->code || by_row->block_rows != 1 || by_row->block))
+        by_row++;
+    return by_row->name ? by_row : format;
+}
+
 /* The experts from `first` to before `end` share one format. */
 static bool find_experts(Checkpoint *checkpoint, int first, int end, const Format **format, Error *error) {
-    for (int expert = first; expert < end; expert++)
-        for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix++) {
-            StoredMatrix *stored = &checkpoint->matrices[expert][matrix];
-            if (!stored_matrix_find(stored, &checkpoint->shards, &checkpoint->model, expert, matrix, *format, error))
-                return false;
-            if (stored->format != *format && (expert > first || matrix != MATRIX_GATE))
-                return FAIL(error, "tensor '%s' is %s, but those before it are %s", stored->codes->name,
-                            stored->format->name, (*format)->name);
-            *format = stored->format;
+    bool gated = checkpoint->model.gating.glu->gated, scales_differ = false;
+    for (int expert = first; expert < end; expert++) {
+        StoredMatrix *stored = checkpoint->matrices[expert];
+        if (!stored_expert_find(stored, &checkpoint->shards, &checkpoint->model, expert, *format, error))
+            return false;
+        *format = expert == first ? stored->format : *format;
+        for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix += gated ? 1 : 2) {
+            if (stored[matrix].format != *format)
+                return FAIL(error, "tensor '%s' is %s, but those before it are %s", stored[matrix].codes.tensor->name,
+                            stored[matrix].format->name, (*format)->name);
             float *largest = matrix == MATRIX_DOWN ? &checkpoint->mid_scale : &checkpoint->x_scale;
-            if (stored->input_scale)
-                *largest = fmaxf(*largest, (float)tensor_value(stored->input_scale, 0));
+            *largest = fmaxf(*largest, stored[matrix].input_scale);
         }
-    /* fp8_tensor promises gate and up one scale. Where they differ, a scale for each row says the same exactly. */
-    for (int expert = first; expert < end && *format == WEIGHTS_FP8_TENSOR; expert++) {
-        const StoredMatrix *stored = checkpoint->matrices[expert];
-        if (tensor_value(stored[MATRIX_GATE].scales, 0) != tensor_value(stored[MATRIX_UP].scales, 0))
-            *format = WEIGHTS_FP8_CHANNEL;
+        scales_differ |= gated && (*format)->block_rows == ALL_ROWS &&
+                         grid_real(&stored[MATRIX_GATE].scales, 0, 0) != grid_real(&stored[MATRIX_UP].scales, 0, 0);
     }
+    *format = scales_differ ? with_row_scales(*format) : *format;
     return true;
+}
+
+/* The tensors have the last word on formats. */
+static void settle_activations(Checkpoint *checkpoint) {
+    Model *model = &checkpoint->model;
+    const Format *weights = model->weights;
+    const StoredMatrix *first = checkpoint->matrices[0];
+    bool is_int8 = weights->code == ELEMENT_INT8, has_scales = checkpoint->x_scale > 0 && checkpoint->mid_scale > 0;
+    if (has_scales && format_is_scaled(weights) && !is_int8)
+        model->activations =
+            weights->has_tensor_scale ? format_find(ACTIVATION_FORMATS, weights->name) : ACTIVATIONS_FP8_STATIC;
+    else if (format_has_static_scale(model->activations) || !format_is_scaled(weights))
+        model->activations = ACTIVATIONS_BF16;
+    if (is_int8) /* no format has static int8 scales, and they are not FP8's */
+        checkpoint->x_scale = checkpoint->mid_scale = 0;
+    if (weights->code == ELEMENT_FP16 ||
+        (element_is_integer(weights->code) && first->scales.tensor->dtype == DTYPE_F16))
+        checkpoint_set_dtype(checkpoint, ELEMENT_FP16);
 }
 
 static bool find_all_experts(Checkpoint *checkpoint, Error *error) {
     Model *model = &checkpoint->model;
+    for (SpecKey key = KEY_HIDDEN; key <= KEY_GLU; key++)
+        if (model->doubts[key] && key != KEY_WEIGHTS && key != KEY_ACTIVATIONS)
+            return FAIL(error, "config.json leaves %s open: %s", SPEC_KEY_NAMES[key].name, model->doubts[key]);
     int routed = model->router.experts;
     if (!(checkpoint->matrices = arena_alloc(&checkpoint->arena, routed + model->shared, sizeof *checkpoint->matrices)))
         return FAIL_NO_MEMORY(error);
     if (!find_experts(checkpoint, 0, routed, &model->weights, error))
-        return model->foreign_weights ? FAIL_WITHIN(error, "%s weights are not supported", model->foreign_weights)
-                                      : false;
-    model->foreign_weights = NULL;
+        return model->doubts[KEY_WEIGHTS] ? FAIL_WITHIN(error, "%s", model->doubts[KEY_WEIGHTS]) : false;
+    model->doubts[KEY_WEIGHTS] = model->doubts[KEY_SHARED] = NULL; /* a doubtful shared expert is left out */
     checkpoint->shared_weights = model->weights;
     if (!find_experts(checkpoint, routed, routed + model->shared, &checkpoint->shared_weights, error))
         return false;
-    if (checkpoint->x_scale > 0 && checkpoint->mid_scale > 0 && model->weights != WEIGHTS_BF16)
-        model->activations = ACTIVATIONS_FP8_STATIC;
-    else if (model->activations == ACTIVATIONS_FP8_STATIC || model->weights == WEIGHTS_BF16)
-        model->activations = ACTIVATIONS_BF16;
+    settle_activations(checkpoint);
     return true;
 }
 
@@ -79,22 +102,30 @@ static bool find_router(Checkpoint *checkpoint, Error *error) {
     const Router *router = &checkpoint->model.router;
     const Tensor *table = checkpoint->experts_by_token = shards_find(&checkpoint->shards, "gate.tid2eid");
     int hidden = checkpoint->model.hidden;
+    if (checkpoint->model.router_is_unknown)
+        return true;
     if (table && !(tensor_is_whole(table) && table->rank == 2 && table->shape[1] == (size_t)router->top_k))
         return tensor_mismatch(table, error, "whole numbers [vocabulary,%d]", router->top_k);
-    return find_optional(checkpoint, NAMES("gate.weight", "router.weight"), router->experts, hidden,
-                         &checkpoint->router_weight, error) &&
+    return find_optional(checkpoint,
+                         NAMES("gate.weight", "router.weight", "router.layer.weight", "router.gate.weight",
+                               "router.classifier.weight", "gate.wg.weight"),
+                         router->experts, hidden, &checkpoint->router_weight, error) &&
            find_optional(checkpoint, NAMES("router.bias"), router->experts, 1, &checkpoint->logit_bias, error) &&
-           find_optional(checkpoint, NAMES("gate.e_score_correction_bias", "e_score_correction_bias", "gate.bias"),
-                         router->experts, 1, &checkpoint->selection_bias, error) &&
-           find_optional(checkpoint, NAMES("shared_expert_gate.weight"), 1, hidden, &checkpoint->shared_gate, error);
+           find_optional(checkpoint,
+                         NAMES("gate.e_score_correction_bias", "e_score_correction_bias", "gate.bias",
+                               "gate.expert_bias", "expert_bias", "router_bias", "router.e_score_correction_bias",
+                               "experts.e_score_correction_bias", "moe_statics.e_score_correction_bias"),
+                         router->experts, 1, &checkpoint->selection_bias, error);
 }
 
 static bool load(Checkpoint *checkpoint, const char *folder, int layer, Error *error) {
     if (!path_is_folder(folder))
         return FAIL(error, "%s: expected a checkpoint's folder, with config.json and safetensors files", folder);
-    return model_config_read(&checkpoint->model, folder, &checkpoint->arena, error) &&
+    return model_config_read(&checkpoint->model, folder, layer, &checkpoint->arena, error) &&
            shards_open(&checkpoint->shards, folder, layer, error) &&
-           ((find_all_experts(checkpoint, error) && find_router(checkpoint, error)) ||
+           ((find_all_experts(checkpoint, error) && find_router(checkpoint, error) &&
+             find_optional(checkpoint, NAMES("shared_expert_gate.weight"), 1, checkpoint->model.hidden,
+                           &checkpoint->shared_gate, error)) ||
             FAIL_WITHIN(error, "%s", folder));
 }
 
@@ -104,6 +135,13 @@ Checkpoint *checkpoint_open(const char *folder, int layer, Error *error) {
         return checkpoint;
     checkpoint_close(checkpoint);
     return NULL;
+}
+
+void checkpoint_set_dtype(Checkpoint *checkpoint, Element dtype) {
+    Model *model = &checkpoint->model;
+    model->dtype = dtype;
+    if (!format_is_scaled(model->activations))
+        model->activations = format_find(ACTIVATION_FORMATS, HALF_NAMES[dtype]);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {
@@ -119,17 +157,25 @@ const Model *checkpoint_model(const Checkpoint *checkpoint) {
 }
 
 bool checkpoint_model_allows(const Model *model, const Format *format, Error *error) {
-    return format != ACTIVATIONS_FP8_STATIC || model->activations == format ||
-           FAIL(error, "checkpoint %s has no input_scale tensors, which fp8_static activations need", model->name);
+    return !format_has_static_scale(format) || model->activations == format ||
+           FAIL(error, "checkpoint %s has no input_scale tensors for %s activations", model->name, format->name);
+}
+
+const char *checkpoint_left_out(const Checkpoint *checkpoint) {
+    const Tensor *found = checkpoint->model.shared ? NULL : shards_find_word(&checkpoint->shards, "share");
+    for (const char *const *word = NAMES("norm", "latent"); *word && !found; word++)
+        found = shards_find_word(&checkpoint->shards, *word);
+    found = found ? found : shards_find(&checkpoint->shards, "bias");
+    return found ? found->name : NULL;
 }
 
 static void read_weights(const void *context, WeightWindow window, uint8_t *codes, float *scales) {
     stored_matrix_read(&((const Checkpoint *)context)->matrices[window.expert][window.matrix], window, codes, scales);
 }
 
-static void read_values(const void *context, WeightPart part, WeightWindow window, float *bias) {
-    (void)part;
-    stored_matrix_read_bias(&((const Checkpoint *)context)->matrices[window.expert][window.matrix], window, bias);
+static void read_values(const void *context, WeightPart part, WeightWindow window, float *values) {
+    stored_matrix_read_part(&((const Checkpoint *)context)->matrices[window.expert][window.matrix], part, window,
+                            values);
 }
 
 void checkpoint_layer(const Checkpoint *checkpoint, Layer *layer) {
@@ -141,10 +187,10 @@ void checkpoint_layer(const Checkpoint *checkpoint, Layer *layer) {
     layer->source = (WeightSource){read_weights, read_values, checkpoint};
 }
 
-static double dot_row(const Tensor *matrix, int row, const uint16_t *x, int hidden) {
+static double dot_row(const Tensor *matrix, int row, const uint16_t *x, int hidden, Element dtype) {
     double sum = 0;
     for (int i = 0; i < hidden; i++)
-        sum += tensor_value(matrix, (size_t)row * (size_t)hidden + (size_t)i) * bf16_to_float(x[i]);
+        sum += tensor_value(matrix, (size_t)row * (size_t)hidden + (size_t)i) * half_to_float(dtype, x[i]);
     return sum;
 }
 
@@ -167,6 +213,8 @@ static bool look_up_experts(const Checkpoint *checkpoint, const int64_t *token_i
 bool checkpoint_route(const Checkpoint *checkpoint, const uint16_t *x, RoutingHints hints, int32_t *ids,
                       double *weights, Error *error) {
     const Router *router = &checkpoint->model.router;
+    if (checkpoint->model.router_is_unknown)
+        return FAIL(error, "moecheck does not know this model's router, so 'topk_ids' and 'topk_weights' are needed");
     if (!hints.logits && !checkpoint->router_weight)
         return FAIL(error, "the checkpoint has no tensor '%sgate.weight', so 'topk_ids' and 'topk_weights' are needed",
                     checkpoint->shards.prefix);
@@ -180,7 +228,9 @@ bool checkpoint_route(const Checkpoint *checkpoint, const uint16_t *x, RoutingHi
     double *bias = checkpoint->selection_bias ? logits + router->experts : NULL;
 #pragma omp parallel for if (!hints.logits && router->experts >= 32)
     for (int e = 0; e < router->experts; e++) {
-        logits[e] = hints.logits ? hints.logits[e] : dot_row(checkpoint->router_weight, e, x, checkpoint->model.hidden);
+        logits[e] = hints.logits
+                        ? hints.logits[e]
+                        : dot_row(checkpoint->router_weight, e, x, checkpoint->model.hidden, checkpoint->model.dtype);
         if (!hints.logits && checkpoint->logit_bias)
             logits[e] += tensor_value(checkpoint->logit_bias, (size_t)e);
         if (bias)
@@ -193,5 +243,5 @@ bool checkpoint_route(const Checkpoint *checkpoint, const uint16_t *x, RoutingHi
 
 double checkpoint_shared_weight(const Checkpoint *checkpoint, const uint16_t *x) {
     const Tensor *gate = checkpoint->shared_gate;
-    return gate ? 1 / (1 + exp(-dot_row(gate, 0, x, checkpoint->model.hidden))) : 1;
+    return gate ? 1 / (1 + exp(-dot_row(gate, 0, x, checkpoint->model.hidden, checkpoint->model.dtype))) : 1;
 }

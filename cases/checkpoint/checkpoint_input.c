@@ -17,8 +17,8 @@ static const Tensor *require_tensor(const Message *file, const char *name, Error
     return NULL;
 }
 
-bool checkpoint_input_bf16(const CheckpointInput *input, const char *name, uint16_t *values, bool *rounded,
-                           Error *error) {
+bool checkpoint_input_halves(const CheckpointInput *input, const char *name, uint16_t *values, bool *rounded,
+                             Error *error) {
     const Tensor *tensor = require_tensor(&input->file, name, error);
     if (!tensor)
         return false;
@@ -26,10 +26,17 @@ bool checkpoint_input_bf16(const CheckpointInput *input, const char *name, uint1
         return tensor_mismatch(tensor, error, "real numbers [%d,%d]", input->batch.tokens, input->layer.hidden);
     for (size_t i = 0, count = tensor_elements(tensor); i < count; i++) {
         double value = tensor_value(tensor, i);
-        values[i] = bf16_from_double(value);
-        *rounded |= !isnan(value) && bf16_to_float(values[i]) != value;
+        values[i] = half_from_double(input->layer.dtype, value);
+        *rounded |= !isnan(value) && half_to_float(input->layer.dtype, values[i]) != value;
     }
     return true;
+}
+
+static bool read_x_as(CheckpointInput *input, Element dtype, Error *error) {
+    checkpoint_set_dtype(input->checkpoint, dtype);
+    checkpoint_layer(input->checkpoint, &input->layer);
+    input->x_was_rounded = false;
+    return checkpoint_input_halves(input, "x", input->batch.x, &input->x_was_rounded, error);
 }
 
 static bool read_x(CheckpointInput *input, Error *error) {
@@ -40,10 +47,12 @@ static bool read_x(CheckpointInput *input, Error *error) {
     if (!tensor_is_real(x) || !x->rank || x->shape[x->rank - 1] != hidden || !tokens || tokens > SPEC_MAX_TOKENS)
         return tensor_mismatch(x, error, "real numbers [tokens,%zu], with 1 to %d tokens", hidden, SPEC_MAX_TOKENS);
     if (!batch_allocate(&input->batch, &input->layer, (int)tokens, &input->arena, error) ||
-        !checkpoint_input_bf16(input, "x", input->batch.x, &input->x_was_rounded, error))
+        !read_x_as(input, x->dtype == DTYPE_BF16 ? ELEMENT_BF16 : input->layer.dtype, error))
+        return false;
+    if (input->x_was_rounded && x->dtype == DTYPE_F16 && !read_x_as(input, ELEMENT_FP16, error))
         return false;
     for (size_t i = 0; i < tokens * hidden; i++)
-        if (isinf(bf16_to_float(input->batch.x[i])) &&
+        if (isinf(half_to_float(input->layer.dtype, input->batch.x[i])) &&
             !batch_is_padding(&input->batch, &input->layer, (int)(i / hidden)))
             return FAIL(error, "tensor 'x' is infinite at token %zu, column %zu", i / hidden, i % hidden);
     return true;

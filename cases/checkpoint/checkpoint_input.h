@@ -11,7 +11,7 @@ typedef struct {
     Layer layer;
     Batch batch;
     Message file;
-    bool x_was_rounded; /* the file's x is not exact in bf16 */
+    bool x_was_rounded; /* the file's x is not exact in the layer's dtype */
     bool routed_here;   /* the routing weights are moecheck's own, in fp64 */
     bool lists_shared;  /* the file's own ids include the shared experts */
     Arena arena;
@@ -27,6 +27,7 @@ bool checkpoint_input_select_rank(CheckpointInput *input, int tp, int ep, int ra
 /* Whether the layer can be computed with activations of that format. */
 bool checkpoint_input_allows(const CheckpointInput *input, const Format *format, Error *error);
 
-/* A real tensor of the file with a row for each token, rounded to bf16. Sets *rounded if that changed it. */
-bool checkpoint_input_bf16(const CheckpointInput *input, const char *name, uint16_t *values, bool *rounded,
-                           Error *error);
+/* A real tensor of the file with a row for each token, rounded to the layer's dtype. Sets *rounded if that changed it.
+ */
+bool checkpoint_input_halves(const CheckpointInput *input, const char *name, uint16_t *values, bool *rounded,
+                             Error *error);

@@ -2,163 +2,221 @@
 
 #include "base/numeric.h"
 #include "cases/checkpoint/tensor_values.h"
+#include "cases/tensor_types.h"
 
-#include <limits.h>
 #include <string.h>
 
-/* Indexed by Matrix. */
-static const char *const PROJECTIONS[] = {"gate_proj", "up_proj", "down_proj"}, *const NUMBERED[] = {"w1", "w3", "w2"},
-                         *const FUSED[] = {"gate_up_proj", "gate_up_proj", "down_proj"};
+static Grid grid_of(const NamedMatrix *named, const Tensor *tensor, int rows, int columns) {
+    return (Grid){tensor, named->count, named->index, rows, columns, named->transposed, PACK_NONE, 0};
+}
 
-/* For STEM.weight and the tensors beside it. */
-static bool find_linear(StoredMatrix *stored, const Shards *shards, const char *owner, const char *projection) {
-    static const char *const scale_names[] = {"weight_scale", "weight_scale_inv", "scale", "weight_quantizer.scale"};
-    if (!(stored->codes = shards_find(shards, "%s.%s.weight", owner, projection)))
+/* compressed-tensors and GPTQ pack along the row, and AWQ across rows. Others store bytes as the protocol does. */
+static bool codes_fit(StoredMatrix *stored, const NamedMatrix *named) {
+    const Format *format = stored->format;
+    DType type = named->codes->dtype;
+    Grid *codes = &stored->codes;
+    *codes = grid_of(named, named->codes, named->rows, named->columns);
+    codes->bits = ELEMENTS[format->code].bits;
+    if (named->columns % format->multiple || (format->block && named->first_column % format->block))
         return false;
-    for (size_t i = 0; i < COUNT_OF(scale_names) && !stored->scales; i++)
-        stored->scales = shards_find(shards, "%s.%s.%s", owner, projection, scale_names[i]);
-    stored->bias = shards_find(shards, "%s.%s.bias", owner, projection);
-    stored->input_scale = shards_find(shards, "%s.%s.input_scale", owner, projection);
-    return true;
-}
-
-static bool find_separate(StoredMatrix *stored, const Shards *shards, const char *owner, Matrix matrix) {
-    return find_linear(stored, shards, owner, PROJECTIONS[matrix]) ||
-           find_linear(stored, shards, owner, NUMBERED[matrix]);
-}
-
-/* gpt-oss, the one model with biases, interleaves gate and up rows. Others put all the gate's rows first. */
-static void select_half(StoredMatrix *stored, const Model *model, Matrix matrix) {
-    if (matrix == MATRIX_DOWN)
-        return;
-    stored->first_row = matrix == MATRIX_GATE ? 0 : model->bias ? 1 : stored->rows;
-    stored->row_step = model->bias ? 2 : 1;
-    stored->rows *= 2;
-}
-
-static bool find_routed(StoredMatrix *stored, const Shards *shards, const Model *model, int expert, Matrix matrix,
-                        Error *error) {
-    char owner[32];
-    snprintf(owner, sizeof owner, "experts.%d", expert);
-    if (find_separate(stored, shards, owner, matrix))
-        return true;
-    select_half(stored, model, matrix);
-    if (find_linear(stored, shards, owner, FUSED[matrix]))
-        return true;
-    if (!(stored->codes = shards_find(shards, "experts.%s_blocks", FUSED[matrix])))
-        return FAIL(error, "no tensor '%s%s.%s.weight', under this or any other name that moecheck knows",
-                    shards->prefix, owner, PROJECTIONS[matrix]);
-    if ((int64_t)stored->rows * model->router.experts > INT_MAX)
-        return FAIL(error, "tensor '%s' would have more than 2^31 rows", stored->codes->name);
-    stored->scales = shards_find(shards, "experts.%s_scales", FUSED[matrix]);
-    stored->bias = shards_find(shards, "experts.%s_bias", FUSED[matrix]);
-    stored->first_row += expert * stored->rows;
-    stored->rows *= model->router.experts;
-    return true;
-}
-
-/* Several shared experts are stored as one wide one. */
-static bool find_shared(StoredMatrix *stored, const Shards *shards, const Model *model, int index, Matrix matrix,
-                        Error *error) {
-    bool down = matrix == MATRIX_DOWN;
-    *(down ? &stored->columns : &stored->rows) *= model->shared;
-    *(down ? &stored->first_column : &stored->first_row) = index * model->intermediate;
-    return find_separate(stored, shards, "shared_experts", matrix) ||
-           find_separate(stored, shards, "shared_expert", matrix) ||
-           FAIL(error, "no tensor '%sshared_experts.%s.weight', although config.json has a shared expert",
-                shards->prefix, PROJECTIONS[matrix]);
-}
-
-static int rows_per_scale(const StoredMatrix *stored, const Format *format) {
-    return format == WEIGHTS_FP8_TENSOR ? stored->rows : format == WEIGHTS_FP8_BLOCK ? FP8_BLOCK : 1;
-}
-
-static bool codes_fit(const StoredMatrix *stored, const Format *format) {
-    DType type = stored->codes->dtype;
-    bool type_fits = format == WEIGHTS_MXFP4  ? type == DTYPE_U8 || type == DTYPE_I8
-                     : format == WEIGHTS_BF16 ? type == DTYPE_BF16
-                                              : type == DTYPE_F8_E4M3;
-    return type_fits && tensor_has_rows(stored->codes, (size_t)stored->rows,
-                                        weight_row_bytes(format, stored->columns) / dtype_size(type));
-}
-
-static bool scales_fit(const StoredMatrix *stored, const Format *format) {
-    const Tensor *scales = stored->scales;
-    if (!scales || format == WEIGHTS_BF16)
-        return !scales && format == WEIGHTS_BF16;
-    int block = format->block;
-    bool is_e8m0 = scales->dtype == DTYPE_U8 || scales->dtype == DTYPE_F8_E8M0;
-    if (block == MX_BLOCK ? !is_e8m0 || stored->columns % block : !is_e8m0 && !tensor_is_real(scales))
-        return false;
-    return (!block || stored->first_column % block == 0) &&
-           tensor_has_rows(scales, (size_t)CEIL_DIV(stored->rows, rows_per_scale(stored, format)),
-                           (size_t)weight_row_scales(format, stored->columns));
-}
-
-static bool find_format(StoredMatrix *stored, const Format *likely, Error *error) {
-    const Format *const formats[] = {likely,        WEIGHTS_MXFP4,      WEIGHTS_BF16,       WEIGHTS_FP8_BLOCK,
-                                     WEIGHTS_MXFP8, WEIGHTS_FP8_TENSOR, WEIGHTS_FP8_CHANNEL};
-    bool any_codes_fit = false;
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        stored->format = formats[i];
-        any_codes_fit |= codes_fit(stored, formats[i]);
-        if (codes_fit(stored, formats[i]) && scales_fit(stored, formats[i]))
-            return true;
+    if (type == DTYPE_I32 && element_is_integer(format->code)) {
+        codes->packing = PACK_COLUMNS;
+        if (!grid_fits(codes) && named->is_qweight)
+            codes->packing = PACK_AWQ_ROWS;
+        /* Quark packs into a tensor called "weight", in orders that its config chooses. */
+        return grid_fits(codes) && (named->is_qweight || strstr(named->codes->name, "weight_packed"));
     }
-    if (!any_codes_fit)
-        return tensor_mismatch(stored->codes, error, "%d rows of %d values, by config.json, in BF16, F8_E4M3 or MXFP4",
-                               stored->rows, stored->columns);
-    if (!stored->scales)
-        return FAIL(error, "tensor '%s' is quantised, but has no scales beside it", stored->codes->name);
-    return tensor_mismatch(stored->scales, error,
-                           "scales for %d rows of %d values: E8M0 for each 32, or with FP8 weights one for the "
-                           "tensor, each row or each 128x128 block",
-                           stored->rows, stored->columns);
+    if (codes->bits >= 8)
+        return type == element_dtype(format->code) && grid_fits(codes);
+    codes->columns = (int)weight_row_bytes(format, named->columns);
+    return (type == DTYPE_U8 || type == DTYPE_I8) && !element_is_integer(format->code) && grid_fits(codes);
 }
 
-bool stored_matrix_find(StoredMatrix *stored, const Shards *shards, const Model *model, int expert, Matrix matrix,
-                        const Format *likely, Error *error) {
-    bool down = matrix == MATRIX_DOWN;
-    int shared_index = expert - model->router.experts;
-    *stored = (StoredMatrix){.rows = down ? model->hidden : model->intermediate,
-                             .columns = down ? model->intermediate : model->hidden,
-                             .row_step = 1};
-    bool found = shared_index < 0 ? find_routed(stored, shards, model, expert, matrix, error)
-                                  : find_shared(stored, shards, model, shared_index, matrix, error);
-    if (!found || !find_format(stored, likely, error))
-        return false;
-    const Tensor *bias = stored->bias, *input_scale = stored->input_scale;
-    if (model->bias != (bias != NULL))
-        return FAIL(error, "tensor '%s' has %s bias beside it, which is unlike this model_type", stored->codes->name,
-                    bias ? "a" : "no");
-    if (bias && !(tensor_is_real(bias) && tensor_elements(bias) == (size_t)stored->rows))
-        return tensor_mismatch(bias, error, "%d real numbers", stored->rows);
-    if (input_scale && !(tensor_is_real(input_scale) && tensor_elements(input_scale) == 1))
-        return tensor_mismatch(input_scale, error, "one real number");
+static bool scales_fit(StoredMatrix *stored, const NamedMatrix *named) {
+    const Format *format = stored->format;
+    const Tensor *scales = named->scales;
+    stored->scales =
+        grid_of(named, scales, CEIL_DIV(named->rows, format->block_rows), weight_row_scales(format, named->columns));
+    if (!scales || !format_is_scaled(format))
+        return !scales && !format_is_scaled(format);
+    bool is_e8m0 = scales->dtype == DTYPE_U8 || scales->dtype == DTYPE_F8_E8M0;
+    bool type_fits = format_is_mx(format)       ? is_e8m0
+                     : format->has_tensor_scale ? scales->dtype == element_dtype(format->scale)
+                                                : is_e8m0 || tensor_is_real(scales);
+    bool cuts_blocks = format->block_rows > 1 && format->block_rows != ALL_ROWS &&
+                       (named->row_step > 1 || named->first_row % format->block_rows);
+    return type_fits && !cuts_blocks && format->has_tensor_scale == (named->tensor_scale != NULL) &&
+           grid_fits(&stored->scales);
+}
+
+/* Packed codes are unsigned, so a symmetric format may come with zero points that all lie in the middle. */
+static bool zeros_fit(StoredMatrix *stored, const NamedMatrix *named) {
+    const Format *format = stored->format;
+    bool is_packed = stored->codes.packing != PACK_NONE;
+    if (!named->zeros || !element_is_integer(format->code))
+        return !format->has_zeros;
+    Grid *zeros = &stored->zeros;
+    *zeros = stored->scales;
+    zeros->tensor = named->zeros;
+    zeros->bits = stored->codes.bits;
+    zeros->packing = stored->codes.packing == PACK_COLUMNS ? PACK_ROWS : stored->codes.packing;
+    if (!grid_fits(zeros) || format->has_zeros)
+        return grid_fits(zeros);
+    int middle = is_packed ? (1 << (zeros->bits - 1)) - stored->zero_excess : 0;
+    const uint8_t *bytes = named->zeros->data;
+    return bytes[0] == (zeros->bits == 4 ? middle * 0x11 : middle) &&
+           !memcmp(bytes, bytes + 1, tensor_bytes(named->zeros) - 1);
+}
+
+/* How many of the codes, the scales and the zero points fit, in that order. */
+static int try_format(StoredMatrix *stored, const NamedMatrix *named, const Model *model, const Format *format) {
+    *stored = (StoredMatrix){.format = format,
+                             .first_row = named->first_row,
+                             .row_step = named->row_step,
+                             .first_column = named->first_column};
+    if (!codes_fit(stored, named))
+        return 0;
+    stored->zero_excess = named->is_qweight && stored->codes.packing == PACK_COLUMNS && !model->zeros_are_exact;
+    return !scales_fit(stored, named) ? 1 : !zeros_fit(stored, named) ? 2 : 3;
+}
+
+static bool find_format(StoredMatrix *stored, const NamedMatrix *named, const Model *model, const Format *likely,
+                        Error *error) {
+    int furthest = try_format(stored, named, model, likely);
+    for (const Format *format = WEIGHT_FORMATS; format->name && furthest < 3; format++) {
+        /* Only the config can tell the two kinds of six bits apart. */
+        int reached = ELEMENTS[format->code].bits == 6 ? 0 : try_format(stored, named, model, format);
+        furthest = MAX(furthest, reached);
+    }
+    if (furthest == 0)
+        return tensor_mismatch(named->codes, error,
+                               "%d rows of %d values%s, by config.json, in a format of `moecheck list weights`",
+                               named->rows, named->columns, named->count > 1 ? " for each expert" : "");
+    if (furthest == 1 && !named->scales)
+        return FAIL(error, "tensor '%s' is quantised, but has no scales beside it", named->codes->name);
+    if (furthest == 1)
+        return tensor_mismatch(named->scales, error,
+                               "scales for %d rows of %d values, as a format of `moecheck list weights` has them",
+                               named->rows, named->columns);
+    return furthest == 3 ||
+           FAIL(
+               error,
+               "tensor '%s' lacks its zero points, or has them in a way that no format of `moecheck list weights` does",
+               named->codes->name);
+}
+
+static bool read_scale(const Tensor *tensor, const NamedMatrix *named, float *scale, Error *error) {
+    if (!tensor)
+        return true;
+    if (!tensor_is_real(tensor) || tensor_elements(tensor) != (size_t)named->count)
+        return tensor_mismatch(tensor, error, "one real number%s", named->count > 1 ? " for each expert" : "");
+    double value = tensor_value(tensor, (size_t)named->index);
+    *scale = (float)(named->scales_divide ? 1 / value : value);
     return true;
 }
 
-static size_t stored_row(const StoredMatrix *stored, int row) {
-    return (size_t)stored->first_row + (size_t)row * (size_t)stored->row_step;
+static bool check_column_order(const Tensor *groups, int block, Error *error) {
+    for (size_t i = 0; groups && block && i < tensor_elements(groups); i++)
+        if (!tensor_is_whole(groups) || (size_t)(int64_t)tensor_value(groups, i) != i / (size_t)block)
+            return FAIL(error, "tensor '%s' reorders the columns (desc_act), which moecheck has no format for",
+                        groups->name);
+    return true;
+}
+
+static bool find_matrix(StoredMatrix *stored, const NamedMatrix *named, const Model *model, const Format *likely,
+                        Error *error) {
+    if (!find_format(stored, named, model, likely, error))
+        return false;
+    const Tensor *bias = named->bias;
+    stored->bias = (Grid){bias, named->count, named->index, named->rows, 1, false, PACK_NONE, 0};
+    if (model->bias != (bias != NULL))
+        return FAIL(error, "tensor '%s' has %s bias beside it, which is unlike this model_type", named->codes->name,
+                    bias ? "a" : "no");
+    if (bias && !(tensor_is_real(bias) && grid_fits(&stored->bias)))
+        return tensor_mismatch(bias, error, "%d real numbers%s", named->rows,
+                               named->count > 1 ? " for each expert" : "");
+    return check_column_order(named->column_groups, stored->format->block, error) &&
+           read_scale(named->tensor_scale, named, &stored->tensor_scale, error) &&
+           read_scale(named->input_scale, named, &stored->input_scale, error);
+}
+
+static bool find_matrices(StoredMatrix stored[3], const NamedMatrix named[3], bool transposed, const Model *model,
+                          const Format *likely, Error *error) {
+    for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix++) {
+        NamedMatrix turned = named[matrix];
+        turned.transposed |= transposed || turned.is_qweight;
+        if (turned.codes && !find_matrix(&stored[matrix], &turned, model, likely, error))
+            return false;
+        likely = stored[MATRIX_GATE].format;
+    }
+    return true;
+}
+
+bool stored_expert_find(StoredMatrix stored[3], const Shards *shards, const Model *model, int expert,
+                        const Format *likely, Error *error) {
+    NamedMatrix named[3] = {0};
+    for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix += model->gating.glu->gated ? 1 : 2)
+        if (!named_matrix_find(&named[matrix], shards, model, expert, matrix, error))
+            return false;
+    /* A bare parameter may be stored either way. A linear layer's weight is, only when it is stacked. A fused gate and
+     * up and a down are never both square, so at most one way fits all of an expert. */
+    Error unused;
+    bool may_turn = named->count > 1 || !strstr(named->codes->name, ".weight");
+    return find_matrices(stored, named, false, model, likely, error) ||
+           (may_turn && find_matrices(stored, named, true, model, likely, &unused));
+}
+
+static int stored_row(const StoredMatrix *stored, int row) {
+    return stored->first_row + row * stored->row_step;
+}
+
+static void read_codes(const StoredMatrix *stored, int row, int column, int columns, uint8_t *codes) {
+    const Format *format = stored->format;
+    const Grid *grid = &stored->codes;
+    size_t bytes = weight_row_bytes(format, columns), size = dtype_size(grid->tensor->dtype);
+    int first = (int)(weight_row_bytes(format, column) / size);
+    if (grid->packing != PACK_NONE) {
+        unsigned offset = format->has_zeros ? 0 : 1U << (grid->bits - 1);
+        memset(codes, 0, bytes);
+        for (int i = 0; i < columns; i++)
+            pack_code(format->code, codes, (size_t)i, grid_field(grid, row, column + i) ^ offset);
+    } else if (grid->transposed) {
+        const uint8_t *from = grid_element(grid, row, first);
+        for (size_t done = 0; done < bytes; done += size)
+            memcpy(codes + done, from + done * (size_t)grid->rows, size);
+    } else {
+        memcpy(codes, grid_element(grid, row, first), bytes);
+    }
+}
+
+static int first_block(const StoredMatrix *stored, WeightWindow window) {
+    return stored->format->block ? (stored->first_column + window.column) / stored->format->block : 0;
 }
 
 void stored_matrix_read(const StoredMatrix *stored, WeightWindow window, uint8_t *codes, float *scales) {
     const Format *format = stored->format;
-    int column = stored->first_column + window.column, block = format->block;
-    size_t bytes = weight_row_bytes(format, window.columns), stride = weight_row_bytes(format, stored->columns);
-    size_t scale_count = (size_t)weight_row_scales(format, window.columns);
-    size_t scale_stride = (size_t)weight_row_scales(format, stored->columns);
-    const uint8_t *first = (const uint8_t *)stored->codes->data + weight_row_bytes(format, column);
-    for (int r = 0; r < window.rows; r++, codes += bytes, scales += scale_count) {
-        size_t row = stored_row(stored, window.row + r);
-        size_t first_scale = row / (size_t)rows_per_scale(stored, format) * scale_stride + (block ? column / block : 0);
-        memcpy(codes, first + row * stride, bytes);
-        for (size_t i = 0; i < scale_count; i++)
-            scales[i] = stored->scales ? (float)tensor_value(stored->scales, first_scale + i) : 1;
+    int blocks = weight_row_scales(format, window.columns), first = first_block(stored, window);
+    for (int r = 0; r < window.rows; r++, codes += weight_row_bytes(format, window.columns)) {
+        int row = stored_row(stored, window.row + r);
+        read_codes(stored, row, stored->first_column + window.column, window.columns, codes);
+        for (int i = 0; i < blocks; i++)
+            *scales++ =
+                stored->scales.tensor ? (float)grid_real(&stored->scales, row / format->block_rows, first + i) : 1;
     }
 }
 
-void stored_matrix_read_bias(const StoredMatrix *stored, WeightWindow window, float *bias) {
-    for (int r = 0; r < window.rows; r++)
-        bias[r] = (float)tensor_value(stored->bias, stored_row(stored, window.row + r));
+void stored_matrix_read_part(const StoredMatrix *stored, WeightPart part, WeightWindow window, float *values) {
+    if (part == PART_TENSOR_SCALE) {
+        *values = stored->tensor_scale;
+        return;
+    }
+    int blocks = weight_row_scales(stored->format, window.columns), first = first_block(stored, window);
+    for (int r = 0; r < window.rows; r++) {
+        int row = stored_row(stored, window.row + r);
+        if (part == PART_BIAS)
+            *values++ = (float)grid_real(&stored->bias, row, 0);
+        for (int i = 0; part == PART_ZEROS && i < blocks; i++)
+            *values++ = (float)((grid_field(&stored->zeros, row, first + i) + stored->zero_excess) %
+                                (1U << stored->zeros.bits));
+    }
 }

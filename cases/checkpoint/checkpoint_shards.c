@@ -9,39 +9,72 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool has_word(const char *name, const char *const *words) {
+    while (*words && !strstr(name, *words))
+        words++;
+    return *words != NULL;
+}
+
 /* The N of "...layers.N.", with what follows it; -1 for any other name, and for layers outside the language model. */
 static long layer_of(const char *name, const char **rest) {
-    const char *layers = strstr(name, "layers.");
-    if (!layers || (layers > name && layers[-1] != '.') || strstr(name, "vision") || !strncmp(name, "mtp", 3))
+    const char *layers = strstr(name, "layers.") ? strstr(name, "layers.") : strstr(name, "blocks.");
+    if (!layers || (layers > name && layers[-1] != '.') || !strncmp(name, "mtp", 3) ||
+        has_word(name, WORDS("vision", "visual", "audio", "talker")))
         return -1;
     char *end = NULL;
-    long layer = strtol(layers + strlen("layers."), &end, 10);
+    long layer = strtol(strchr(layers, '.') + 1, &end, 10);
     *rest = end + 1;
     return *end == '.' ? layer : -1;
 }
 
+/* Where `marker` begins, if it follows the layer's number or the name of one of its blocks, other than attention. */
+static const char *after_block(const char *rest, const char *marker) {
+    const char *dot = strchr(rest, '.');
+    if (!strncmp(rest, marker, strlen(marker)))
+        return rest;
+    return dot && !strncmp(dot + 1, marker, strlen(marker)) && !has_word(rest, WORDS("attn", "attention")) ? dot + 1
+                                                                                                           : NULL;
+}
+
+/* A block whose experts are stacked under plain names is told from a dense one by its router. */
 static bool find_prefix(Shards *shards, json_t *weight_map, int layer, Error *error) {
     long first = LONG_MAX, last = -1;
-    bool exists = false;
-    const char *name = NULL, *rest = NULL;
+    const char *name = NULL, *rest = NULL, *example = NULL;
     json_t *file = NULL;
-    json_object_foreach(weight_map, name, file) {
-        long number = layer_of(name, &rest);
-        const char *block_end = number < 0 ? NULL : strchr(rest, '.');
-        exists |= number == layer;
-        if (!block_end || strncmp(block_end, ".experts.", strlen(".experts.")) != 0)
-            continue;
-        first = MIN(first, number), last = MAX(last, number);
-        if (number == layer) {
-            shards->prefix = arena_printf(&shards->arena, "%.*s.", (int)(block_end - name), name);
-            return shards->prefix || FAIL_NO_MEMORY(error);
+    for (const char *const *marker = WORDS("experts.", "router", "gate.weight"); *marker; marker++)
+        json_object_foreach(weight_map, name, file) {
+            long number = layer_of(name, &rest);
+            const char *block_end = number < 0 ? NULL : after_block(rest, *marker);
+            example = number == layer && (!example || !has_word(name, WORDS("attn", "norm"))) ? name : example;
+            if (!block_end)
+                continue;
+            first = MIN(first, number), last = MAX(last, number);
+            if (number == layer) {
+                shards->prefix = arena_printf(&shards->arena, "%.*s", (int)(block_end - name), name);
+                shards->layer_length = (size_t)(rest - name);
+                return shards->prefix || FAIL_NO_MEMORY(error);
+            }
         }
-    }
     if (last < 0)
-        return FAIL(error, "%s: layer %d %s, and no other layer has experts", shards->folder, layer,
-                    exists ? "is dense" : "is not there");
+        return FAIL(error, "%s: no layer has experts or a router under a name that moecheck knows%s%.200s",
+                    shards->folder, example ? "; this one has " : "", example ? example : "");
     return FAIL(error, "%s: layer %d %s; the first layer with experts is %ld and the last is %ld", shards->folder,
-                layer, exists ? "is dense and has no experts" : "is not there", first, last);
+                layer, example ? "is dense and has no experts" : "is not there", first, last);
+}
+
+/* A tensor's name within the MoE block, or NULL if it is no part of it. A shared expert may lie beside the block. */
+static const char *name_within(const Shards *shards, const char *name) {
+    size_t length = strlen(shards->prefix);
+    if (strncmp(name, shards->prefix, shards->layer_length) != 0)
+        return NULL;
+    const char *rest = name + shards->layer_length;
+    if (!strncmp(rest, "share", strlen("share")))
+        return rest;
+    if (length == shards->layer_length)
+        return after_block(rest, "experts.") || after_block(rest, "router") || after_block(rest, "gate.") ? rest : NULL;
+    return strncmp(name, shards->prefix, length) ? NULL : name + length;
 }
 
 /* The name is checked, and not where it leads: in a Hugging Face cache every shard is a link out of its folder. */
@@ -84,7 +117,7 @@ static bool add_tensor(Shards *shards, json_t *opened, const char *name, const c
     size_t count = json_object_size(shards->places);
     shards->tensors = arena_grow(&shards->arena, shards->tensors, count, sizeof(const Tensor *));
     if (!shards->tensors ||
-        json_object_set_new_nocheck(shards->places, name + strlen(shards->prefix), json_integer((json_int_t)count)))
+        json_object_set_new_nocheck(shards->places, name_within(shards, name), json_integer((json_int_t)count)))
         return FAIL_NO_MEMORY(error);
     shards->tensors[count] = tensor;
     return true;
@@ -96,8 +129,7 @@ static bool add_layer(Shards *shards, json_t *opened, json_t *weight_map, int la
     if (!find_prefix(shards, weight_map, layer, error))
         return false;
     json_object_foreach(weight_map, name, file) {
-        if (!strncmp(name, shards->prefix, strlen(shards->prefix)) &&
-            !add_tensor(shards, opened, name, json_string_value(file), error))
+        if (name_within(shards, name) && !add_tensor(shards, opened, name, json_string_value(file), error))
             return false;
     }
     return true;
@@ -159,4 +191,14 @@ const Tensor *shards_find(const Shards *shards, const char *format, ...) {
     va_end(arguments);
     const json_t *place = json_object_get(shards->places, name);
     return place ? shards->tensors[json_integer_value(place)] : NULL;
+}
+
+const Tensor *shards_find_word(const Shards *shards, const char *word) {
+    const char *name = NULL;
+    json_t *place = NULL;
+    json_object_foreach(shards->places, name, place) {
+        if (strstr(name, word))
+            return shards->tensors[json_integer_value(place)];
+    }
+    return NULL;
 }

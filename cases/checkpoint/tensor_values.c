@@ -28,6 +28,7 @@ double tensor_value(const Tensor *tensor, size_t index) {
     switch (tensor->dtype) {
     case DTYPE_I32: return element.i32;
     case DTYPE_I64: return (double)element.i64;
+    case DTYPE_F8_E4M3: return element_decode(ELEMENT_E4M3FN, element.u8);
     case DTYPE_F16: return element_decode(ELEMENT_FP16, element.u16);
     case DTYPE_BF16: return bf16_to_float(element.u16);
     case DTYPE_F32: return element.f32;

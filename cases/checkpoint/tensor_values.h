@@ -7,7 +7,7 @@
 bool tensor_is_real(const Tensor *tensor);
 /* I32 or I64. */
 bool tensor_is_whole(const Tensor *tensor);
-/* For those types, and for E8M0 scales, which may be stored as U8. */
+/* For those types, for E4M3, and for E8M0 scales, which may be stored as U8. */
 double tensor_value(const Tensor *tensor, size_t index);
 /* Whether it is [rows, columns], where several dimensions may make up either. */
 bool tensor_has_rows(const Tensor *tensor, size_t rows, size_t columns);

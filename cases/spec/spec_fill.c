@@ -13,11 +13,13 @@ static bool load_checkpoint(const Spec *spec, SpecFiller *filler, Arena *arena, 
     checkpoint_layer(checkpoint, &layer);
     filler->model = *checkpoint_model(checkpoint);
     filler->model.name = arena_strdup(arena, filler->model.name);
+    for (const char **doubt = filler->model.doubts; doubt < filler->model.doubts + KEY_COUNT; doubt++)
+        *doubt = *doubt ? arena_strdup(arena, *doubt) : NULL;
     /* A kernel is given one weight format. Servers, too, run a shared expert of another format apart. */
     if (layer.shared_weights != layer.weights)
         filler->model.shared = 0;
     checkpoint_close(checkpoint);
-    return filler->model.name || FAIL_NO_MEMORY(error);
+    return !arena->failed || FAIL_NO_MEMORY(error);
 }
 
 static bool load_model(const Spec *spec, SpecFiller *filler, Arena *arena, Error *error) {
@@ -44,9 +46,12 @@ static void fill_experts(Spec *spec, const bool *given, const Model *model) {
 }
 
 static bool fill_from_model(Spec *spec, const bool *given, const Model *model, Error *error) {
-    if (!given[KEY_WEIGHTS] && model->foreign_weights)
-        return FAIL(error, "model %s has %s weights, which moecheck has no format for; give the key weights",
-                    model->name, model->foreign_weights);
+    for (SpecKey key = 0; key < KEY_COUNT; key++) {
+        bool is_moot = key == KEY_ACTIVATIONS && given[KEY_WEIGHTS] && spec->weights != model->weights;
+        if (model->doubts[key] && !given[key] && !is_moot)
+            return FAIL(error, "model %s: %s; give the key %s", model->name, model->doubts[key],
+                        SPEC_KEY_NAMES[key].name);
+    }
     Spec usual = model_spec(model);
     spec->model = model->name;
     spec->hidden = given[KEY_HIDDEN] ? spec->hidden : usual.hidden;
@@ -58,6 +63,9 @@ static bool fill_from_model(Spec *spec, const bool *given, const Model *model, E
     spec->alpha = given[KEY_ALPHA] ? spec->alpha : usual.alpha;
     spec->limit = given[KEY_LIMIT] ? spec->limit : usual.limit;
     spec->beta = given[KEY_BETA] ? spec->beta : usual.beta;
+    spec->gate_cap = given[KEY_GATE_CAP] || spec->glu != usual.glu ? spec->gate_cap : usual.gate_cap;
+    spec->up_cap = given[KEY_UP_CAP] || spec->glu != usual.glu ? spec->up_cap : usual.up_cap;
+    spec->dtype = given[KEY_DTYPE] ? spec->dtype : usual.dtype;
     spec->bias = given[KEY_BIAS] ? spec->bias : usual.bias;
     spec->weight_at = given[KEY_WEIGHT_AT] ? spec->weight_at : usual.weight_at;
     fill_experts(spec, given, model);
@@ -70,6 +78,8 @@ static bool check_against_checkpoint(const Spec *spec, const Model *model, Error
         (spec->bias && !model->bias))
         return FAIL(error, "%s has hidden=%d,intermediate=%d,weights=%s,bias=%d; a case cannot change these",
                     spec->checkpoint, model->hidden, model->intermediate, model->weights->name, model->bias);
+    if (spec->glu->gated != model->gating.glu->gated || spec->smooth)
+        return FAIL(error, "%s has no tensors for %s", spec->checkpoint, spec->smooth ? "smooth=1" : spec->glu->name);
     if (spec->shared ? spec->shared != model->shared || routed != model->router.experts
                      : routed > model->router.experts)
         return FAIL(error, "%s has experts=%d,shared=%d; a case may use all of them, or fewer with shared=0",

@@ -113,7 +113,7 @@ static bool from_checkpoint(Job *job, const Args *args, const Recipe *recipe, Er
         return false;
     input->layer.activations = &ACTIVATION_FORMATS[format];
     if (input->x_was_rounded)
-        fprintf(stderr, "note: x is not exact in bf16 and was rounded to it\n");
+        fprintf(stderr, "note: x is not exact in %s and was rounded to it\n", HALF_NAMES[input->layer.dtype]);
     add_routing(&job->out, &input->layer, &input->batch, (size_t)(input->layer.top_k - input->layer.shared), DTYPE_F64);
     return add_reference(&job->out, &input->layer, &input->batch, recipe, error);
 }

@@ -19,8 +19,10 @@ static bool describe_as_case(Dump *dump, Error *error) {
                 "tokens=%d,calls=none,repeats=1,rank=%d,data=outliers,layer=%d,checkpoint=", dump->input.batch.tokens,
                 options->rank, options->layer);
     spec_append_escaped(&text, options->checkpoint);
-    if (options->activations != ACTIVATIONS_AUTO)
-        text_printf(&text, ",activations=%s", options->activations->name);
+    const Layer *layer = &dump->input.layer;
+    text_printf(&text, ",dtype=%s", HALF_NAMES[layer->dtype]);
+    if (options->activations != ACTIVATIONS_AUTO || !checkpoint_model(dump->input.checkpoint)->doubts[KEY_ACTIVATIONS])
+        text_printf(&text, ",activations=%s", layer->activations->name);
     bool ok = text.failed ? FAIL_NO_MEMORY(error) : spec_list_parse(&dump->specs, text.data, 0, error);
     text_free(&text);
     return ok;
@@ -37,8 +39,8 @@ bool dump_open(Dump *dump, Error *error) {
     if (!checkpoint_input_select_rank(input, options->tp, options->ep, options->rank, error))
         return false;
     if (input->x_was_rounded)
-        return FAIL(error, "%s: tensor 'x' is not exact in bf16; only layers that run in bf16 can be judged",
-                    options->path);
+        return FAIL(error, "%s: tensor 'x' is not exact in %s; only layers that run in bf16 or fp16 can be judged",
+                    options->path, HALF_NAMES[input->layer.dtype]);
     if (input->routed_here)
         input->batch.weight_error = ROUTER_ERROR;
     if (!(dump->y = ARENA_NEW(&input->arena, uint16_t, (size_t)input->batch.tokens * (size_t)input->layer.hidden)))
@@ -47,7 +49,7 @@ bool dump_open(Dump *dump, Error *error) {
     message_set(&dump->hello, "arch", "unknown");
     if (dump->hello.arena.failed)
         return FAIL_NO_MEMORY(error);
-    return (checkpoint_input_bf16(input, "y", dump->y, &y_was_rounded, error) ||
+    return (checkpoint_input_halves(input, "y", dump->y, &y_was_rounded, error) ||
             FAIL_WITHIN(error, "%s", options->path)) &&
            describe_as_case(dump, error);
 }
@@ -106,6 +108,7 @@ static bool fails(const Attempt *result) {
 static bool find_best(const OpRun *run, Answer *answer, Attempt *best, Error *error) {
     const Dump *dump = run->state;
     const Format *usual = run->spec->activations;
+    const Format *unquantised = format_find(ACTIVATION_FORMATS, HALF_NAMES[run->spec->dtype]);
     const Recipe *recipe = &answer->record.declared;
     Recipe exact;
     Attempt other;
@@ -113,14 +116,14 @@ static bool find_best(const OpRun *run, Answer *answer, Attempt *best, Error *er
         return false;
     if (dump->options.activations != ACTIVATIONS_AUTO)
         return true;
-    if (fails(best) && usual != ACTIVATIONS_BF16) {
-        if (!attempt(answer, ACTIVATIONS_BF16, recipe, &other, error))
+    if (fails(best) && usual != unquantised) {
+        if (!attempt(answer, unquantised, recipe, &other, error))
             return false;
         if (!fails(&other) || other.judgement.rms_error < best->judgement.rms_error)
             *best = other;
     }
     if (fails(best) && !run->imposed) {
-        if (!recipe_parse(&exact, "exact", error) || !attempt(answer, ACTIVATIONS_BF16, &exact, &other, error))
+        if (!recipe_parse(&exact, "exact", error) || !attempt(answer, unquantised, &exact, &other, error))
             return false;
         if (!fails(&other))
             *best = other;
@@ -150,13 +153,18 @@ static bool explain(OpRun *run, Error *error) {
         return true;
     if (!diagnose(run->spec, trial->calls, trial->call_count, row, &trial->arena, error))
         return false;
+    const char *left_out = checkpoint_left_out(dump->input.checkpoint);
+    if (left_out)
+        tally_list(&run->tally, &row->message, " ",
+                   arena_printf(&trial->arena, "The block also has tensor '%.200s', which moecheck does not apply.",
+                                left_out));
     if (!*row->diagnosis && dump->options.activations == ACTIVATIONS_AUTO)
         tally_list(&run->tally, &row->message, " ",
                    "If the server is meant to use another activation format, pass --activations.");
     if (!*row->diagnosis && dump->input.routed_here)
         tally_list(&run->tally, &row->message, " ",
                    "The dump has no topk_weights, so a router that rounds to bf16 would fail too.");
-    return true;
+    return !trial->arena.failed || FAIL_NO_MEMORY(error);
 }
 
 const Op OP_DUMP = {.request = request, .check = check, .explain = explain};

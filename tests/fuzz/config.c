@@ -14,11 +14,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     SpecList list = {0};
     Model model;
     Error error = {""};
-    if (model_config_parse(&model, "model.json", (const char *)data, size, &list.arena, &error)) {
+    if (model_config_parse(&model, "model.json", ANY_LAYER, (const char *)data, size, &list.arena, &error)) {
         Spec spec = model_spec(&model);
         if (spec_validate(&spec, &error) && spec_list_add(&list, &spec, &error))
             check_cases(&list);
-        check_router(&model.router);
+        if (!model.router_is_unknown)
+            check_router(&model.router);
     } else {
         REQUIRE(strstr(error.message, "model.json"));
     }

@@ -113,6 +113,12 @@ START_TEST(shards_are_found_through_the_index_and_links) {
 }
 END_TEST
 
+static void write_one_expert(const char *folder, DType dtype, size_t rows, size_t columns) {
+    for (Matrix matrix = MATRIX_GATE; matrix <= MATRIX_DOWN; matrix++)
+        add(NAME("layers.1.ffn.experts.0.%s.weight", NUMBERED[matrix]), dtype, rows, columns, bytes);
+    save(folder, "model.safetensors");
+}
+
 START_TEST(what_is_wrong_with_a_checkpoint_is_named) {
     write_mixtral("wrong");
     assert_refused("wrong", 0, "layer 0 is dense");
@@ -120,9 +126,13 @@ START_TEST(what_is_wrong_with_a_checkpoint_is_named) {
     assert_refused("absent", 0, "expected a checkpoint's folder");
     add_mixtral_expert(1, 0), save("wrong", "model.safetensors");
     assert_refused("wrong", 1, "no tensor 'model.layers.1.block_sparse_moe.experts.1.gate_proj.weight'");
-    add("layers.1.ffn.experts.0.w1.weight", DTYPE_BF16, HIDDEN, INNER, bytes), save("wrong", "model.safetensors");
+    add("layers.1.ffn.experts.0.w1.weight", DTYPE_BF16, INNER, HIDDEN, bytes), save("wrong", "model.safetensors");
+    assert_refused("wrong", 1, "tensor 'layers.1.ffn.experts.0.w3' is missing");
+    add("layers.1.ffn.specialists.weight", DTYPE_BF16, INNER, HIDDEN, bytes), save("wrong", "model.safetensors");
+    assert_refused("wrong", 1, "under a name that moecheck knows; this one has layers.1.ffn.specialists.weight");
+    write_one_expert("wrong", DTYPE_BF16, HIDDEN, INNER);
     assert_refused("wrong", 1, "is BF16 [256,128]; expected 128 rows of 256");
-    add("layers.1.ffn.experts.0.w1.weight", DTYPE_F8_E4M3, INNER, HIDDEN, bytes), save("wrong", "model.safetensors");
+    write_one_expert("wrong", DTYPE_F8_E4M3, INNER, HIDDEN);
     assert_refused("wrong", 1, "has no scales");
 }
 END_TEST
@@ -218,6 +228,29 @@ START_TEST(a_checkpoint_fills_a_case) {
     assert_case(folder, "experts=4", "has experts=3,shared=1");
     assert_case(folder, "hidden=128", "a case cannot change these");
     assert_case(folder, "activations=fp8_static", "no input_scale");
+    assert_case(folder, "smooth=1", "no tensors for smooth=1");
+}
+END_TEST
+
+START_TEST(stacked_mxfp6_takes_its_kind_from_the_config) {
+    const char *folder = start("six", "\"model_type\": \"mixtral\", \"quantization_config\": {\"quant_method\": "
+                                      "\"quark\", \"global_quant_config\": {\"weight\": {\"dtype\": \"fp6_e3m2\", "
+                                      "\"group_size\": 32}}}");
+    for (int down = 0; down < 2; down++) {
+        const char *stem = NAME("model.layers.0.mlp.experts.%s", down ? "down_proj" : "gate_up_proj");
+        size_t columns = down ? INNER : HIDDEN;
+        add(stem, DTYPE_U8, (size_t)EXPERTS * HIDDEN, columns / 4 * 3, bytes);
+        add(NAME("%s_scale", stem), DTYPE_U8, (size_t)EXPERTS * HIDDEN, columns / 32, bytes);
+    }
+    add("model.layers.0.mlp.experts.norm.weight", DTYPE_F32, HIDDEN, 1, counting);
+    save(folder, "model.safetensors");
+    Layer layer;
+    Checkpoint *checkpoint = open_layer(folder, 0, &layer);
+    ck_assert_str_eq(layer.weights->name, "mxfp6_e3m2");
+    size_t row = 3 * INNER + 5;
+    assert_row(&layer, 1, MATRIX_UP, 5, row * HIDDEN / 4 * 3, e8m0_decode(bytes[row * HIDDEN / 32]));
+    ck_assert_str_eq(checkpoint_left_out(checkpoint), "model.layers.0.mlp.experts.norm.weight");
+    checkpoint_close(checkpoint);
 }
 END_TEST
 
@@ -280,5 +313,5 @@ END_TEST
 
 TEST_MAIN(shards_are_found_through_the_index_and_links, what_is_wrong_with_a_checkpoint_is_named,
           quarks_gpt_oss_is_interleaved_and_has_static_scales, quarks_deepseek_has_separate_mxfp4_matrices,
-          a_wide_shared_expert_is_several, a_checkpoint_fills_a_case, an_input_is_routed_unless_it_says_how,
-          experts_may_be_looked_up_by_token_and_the_shared_one_gated)
+          a_wide_shared_expert_is_several, a_checkpoint_fills_a_case, stacked_mxfp6_takes_its_kind_from_the_config,
+          an_input_is_routed_unless_it_says_how, experts_may_be_looked_up_by_token_and_the_shared_one_gated)
