@@ -37,7 +37,7 @@ bool families_accept(MoecheckRequest *request, const MoecheckLayer *layer) {
 }
 
 void family_declare_recipe(const Family *family, bool fnuz, MoecheckRequest *request) {
-    const char *quantiser = family->scaling == SCALING_MXFP4 ? "x_rule=rceil,mid_rule=near15"
+    const char *quantiser = family->scaling == SCALING_MXFP4 ? "scale_floor=1e-6,x_rule=rceil,mid_rule=near15"
                             : fnuz                           ? "scale_floor=1e-6,fp8=fnuz"
                                                              : "scale_floor=1e-6";
     moecheck_reply(request, "recipe", "gemm1=f32,gate=f32,glu=f32,gemm2=f32,weighted=bf16,combine=bf16,%s", quantiser);

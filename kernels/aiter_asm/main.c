@@ -50,7 +50,8 @@ static int serve(AiterAsm *self, const hipDeviceProp_t *properties) {
                                              .state = self,
                                              .load = aiter_asm_load,
                                              .run = aiter_asm_run,
-                                             .unload = aiter_asm_unload});
+                                             .unload = aiter_asm_unload,
+.features = "weight_at=gemm1"});
 }
 
 int main(void) {
