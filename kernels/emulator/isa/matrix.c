@@ -20,10 +20,10 @@ static Element element_of(const Instruction *instruction, int side) {
     return element == CHOSEN ? (Element)instruction->modifiers[MODIFIER_CBSZ + side] : element;
 }
 
-static SmallFloat format_of(Element element, bool fnuz) {
-    const SmallFloat formats[] = {fnuz ? E4M3_FNUZ : E4M3, fnuz ? E5M2_FNUZ : E5M2, E2M3, E3M2, E2M1, HALF, BRAIN,
-                                  [FP32] = {.bits = 32},   [INT8] = {.bits = 8}};
-    return formats[element];
+static const SmallFloat *format_of(Element element, bool fnuz) {
+    static const SmallFloat WORD = {.bits = 32}, BYTE = {.bits = 8};
+    static const SmallFloat *const FORMATS[] = {&E4M3, &E5M2, &E2M3, &E3M2, &E2M1, &HALF, &BRAIN, &WORD, &BYTE};
+    return fnuz && element == FP8 ? &E4M3_FNUZ : fnuz && element == BF8 ? &E5M2_FNUZ : FORMATS[element];
 }
 
 static bool prepare(Instruction *instruction, Arena *arena) {
@@ -37,15 +37,20 @@ static bool prepare(Instruction *instruction, Arena *arena) {
            MAX(instruction->modifiers[MODIFIER_CBSZ], instruction->modifiers[MODIFIER_BLGP]) <= most_format;
 }
 
-static uint32_t lane_of(const Wave *wave, const Operand *operand, int row, int lane) {
-    return operand->kind == OPERAND_VECTOR ? wave->vector[operand->index + row][lane] : wave_uniform(wave, operand);
+static inline const uint32_t *row_of(const Wave *wave, const Operand *operand, int row, Row spare) {
+    if (operand->kind == OPERAND_VECTOR)
+        return wave->vector[operand->index + row];
+    uint32_t value = (uint32_t)wave_uniform(wave, operand);
+    for (int lane = 0; lane < LANES; lane++)
+        spare[lane] = value;
+    return spare;
 }
 
 /* Lane l holds row l % size, and the (l / size)th run of the depth. In f8f6f4, 8-bit elements make two such runs. */
 LANE_LOOPS static void unpack(const Wave *wave, const Instruction *instruction, int side, double *restrict values) {
     const Shape *shape = instruction->detail;
     Element element = element_of(instruction, side);
-    SmallFloat format = format_of(element, wave->dispatch->target->fnuz);
+    SmallFloat format = *format_of(element, wave->dispatch->target->fnuz);
     int size = shape->size, runs = LANES / size, count = shape->depth / runs;
     int run_length = shape->elements[side] == CHOSEN && format.bits == 8 ? 16 : count;
     for (int i = 0; i < count; i++) {
@@ -59,18 +64,22 @@ LANE_LOOPS static void unpack(const Wave *wave, const Instruction *instruction, 
             shift = 0;
         }
         float decoded[LANES];
-        if (element == FP32)
-            memcpy(decoded, codes, sizeof decoded);
+        if (element == FP32 || element == BF16)
+            for (int lane = 0; lane < LANES; lane++)
+                decoded[lane] = float_of_bits(codes[lane] >> shift << (32 - format.bits));
         else if (element == INT8)
             for (int lane = 0; lane < LANES; lane++)
                 decoded[lane] = (int8_t)(codes[lane] >> shift);
         else
             for (int lane = 0; lane < LANES; lane++)
                 decoded[lane] = small_decode(format, codes[lane] >> shift);
-        double *first = values + (i / run_length * runs * run_length + i % run_length) * size;
-        for (int lane = 0; lane < LANES; lane += 16)
+        double *first = values + (i < run_length ? i : i + (runs - 1) * run_length) * size;
+        for (int lane = 0; lane < LANES; lane += 16) {
+            double *run = first + (lane & -size) * run_length + (lane & (size - 1));
+#pragma omp simd
             for (int j = 0; j < 16; j++)
-                first[lane / size * run_length * size + lane % size + j] = decoded[lane + j];
+                run[j] = decoded[lane + j];
+        }
     }
 }
 
@@ -79,9 +88,11 @@ LANE_LOOPS static void scale(const Wave *wave, const Instruction *instruction, i
     const Shape *shape = instruction->detail;
     int byte = (instruction->modifiers[MODIFIER_OP_SEL] >> side & 1) +
                2 * (instruction->modifiers[MODIFIER_OP_SEL_HI] >> side & 1);
+    Row spare;
+    const uint32_t *codes = row_of(wave, &instruction->operands[A_SCALE + side], 0, spare);
     double scales[LANES];
     for (int lane = 0; lane < LANES; lane++) {
-        int code = (int)(lane_of(wave, &instruction->operands[A_SCALE + side], 0, lane) >> 8 * byte & 0xFF);
+        int code = (int)(codes[lane] >> 8 * byte & 0xFF);
         scales[lane] = code == 0xFF ? NAN : two_to_the(code - 127);
     }
     for (int k = 0; k < shape->depth; k++)
@@ -92,16 +103,16 @@ LANE_LOOPS static void scale(const Wave *wave, const Instruction *instruction, i
 
 /* Where 16 lanes of an accumulator register, from `lane` on, lie in the sums. */
 static int place_of(int size, int row, int lane) {
-    return (row / 4 * 4 * (LANES / size) + lane / size * 4 + row % 4) * size + lane % size;
+    return row / 4 * 4 * LANES + (lane & -size) * 4 + row % 4 * size + (lane & (size - 1));
 }
 
 LANE_LOOPS static void read_sums(const Wave *wave, const Operand *from, bool integer, Product *product) {
     for (int row = 0; row < product->size * product->size / LANES; row++) {
-        Row words;
-        for (int lane = 0; lane < LANES; lane++)
-            words[lane] = lane_of(wave, from, row, lane);
+        Row spare;
+        const uint32_t *words = row_of(wave, from, row, spare);
         for (int lane = 0; lane < LANES; lane += 16) {
             double *sums = product->sums + place_of(product->size, row, lane);
+#pragma omp simd
             for (int j = 0; j < 16; j++)
                 sums[j] = integer ? (double)(int32_t)words[lane + j] : float_of_bits(words[lane + j]);
         }
@@ -114,6 +125,7 @@ LANE_LOOPS static void write_sums(Wave *wave, const Operand *to, bool integer, c
         for (int lane = 0; lane < LANES; lane += 16) {
             const double *sums = product->sums + place_of(product->size, row, lane);
             uint32_t *words = wave->vector[to->index + row] + lane;
+#pragma omp simd
             for (int j = 0; j < 16; j++)
                 words[j] = integer ? (uint32_t)bits_of_double(sums[j] + 0x1.8p52) : bits_of_float((float)sums[j]);
         }
@@ -133,8 +145,8 @@ static void run(Wave *wave, const Instruction *instruction) {
     bool integer = shape->elements[0] == INT8;
     read_sums(wave, &instruction->operands[C], integer, &product);
     if (target->published_sums && shape->elements[0] <= BF16)
-        sum_as_published(&product, format_of(shape->elements[0], target->fnuz),
-                         format_of(shape->elements[1], target->fnuz));
+        sum_as_published(&product, *format_of(shape->elements[0], target->fnuz),
+                         *format_of(shape->elements[1], target->fnuz));
     else
         sum_exactly(&product);
     write_sums(wave, &instruction->operands[D], integer, &product);

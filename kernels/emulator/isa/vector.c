@@ -97,7 +97,7 @@ LANE_LOOPS static void modify_source(Row *rows, const Operand *operand, Type typ
 }
 
 /* Returns the registers themselves if it can, and otherwise `spare`. */
-LANE_LOOPS static Row *fetch(Wave *wave, const Operand *operand, Type type, Row spare[2]) {
+static inline __attribute__((always_inline)) Row *fetch(Wave *wave, const Operand *operand, Type type, Row spare[2]) {
     bool flushes = type == F32 && !(wave->mode & MODE_F32_DENORMALS_IN);
     bool modified = flushes || operand->part || operand->negate || operand->absolute || operand->from_half;
     if (operand->kind == OPERAND_VECTOR && !modified)
@@ -134,8 +134,8 @@ static bool mode_is_known(uint32_t mode, const VectorOperation *operation) {
     return !(mode & MODE_ROUNDING) || !(other || from == F32 || to == F32);
 }
 
-uint64_t vector_compute(Wave *wave, const Instruction *instruction, const VectorOperation *operation,
-                        const Operand sources[3], Lanes *lanes) {
+LANE_LOOPS uint64_t vector_compute(Wave *wave, const Instruction *instruction, const VectorOperation *operation,
+                                   const Operand sources[3], Lanes *lanes) {
     uint64_t active = wave_pair(wave, EXEC);
     if (!mode_is_known(wave->mode, operation))
         wave_lacks(wave, instruction, "this setting of rounding or denormals in MODE");
@@ -150,7 +150,7 @@ uint64_t vector_compute(Wave *wave, const Instruction *instruction, const Vector
     if (operation->traits & FLAG_IN) {
         uint64_t flags = wave_uniform(wave, &instruction->operands[FLAG_SOURCE]);
         for (int lane = 0; lane < LANES; lane++)
-            lanes->flags[lane] = flags >> lane & 1;
+            lanes->flags[lane] = lane_is_in(flags, lane) & 1;
     }
     lanes->settings = (Settings){has_modifier(instruction, MODIFIER_CLAMP), wave->dispatch->target->fnuz,
                                  wave->mode & MODE_SATURATE ? NEAREST_SATURATING : NEAREST,
