@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Speed and memory of the reference, as ratios within one run. Give it an idle machine.
-#   run.sh [peers] [threads] [scaling] [memory]      (default: all)
+# Speed and memory of the reference, and speed of the emulator, as ratios within one run. Give it an idle machine.
+#   run.sh [peers] [threads] [scaling] [memory] [emulator]      (default: all)
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 build=${MOECHECK_BUILD:-$here/../../build}
@@ -128,11 +128,37 @@ memory() {
     done
 }
 
-(($#)) || set -- peers threads scaling memory
+# emulated_row ARCH REPEATS: the seconds of a row of aiter's block-FP8 kernel.
+emulated_row() {
+    local case=hidden=7168,intermediate=256,experts=8,top_k=8,tokens=32,weights=fp8_block,activations=fp8_block,data=normal
+    local TIMEFORMAT=%R
+    rm -rf "$scratch/run"
+    { time "$build/moecheck" run --kernel aiter-asm --emulate "$1" --out "$scratch/run" >/dev/null 2>&1 \
+        --case "$case,calls=none,repeats=$2,opt.object=fmoe_bf16_blockscaleFp8_g1u1_vs_silu_1tg_32x256"; } 2>&1
+}
+
+# A call is a twentieth of what 20 more repeats add, so it includes the subject's own work and the judging.
+emulator() {
+    local rounds=$scratch/rounds few many call
+    [[ -n ${AITER_DIR:-} ]] || { echo "for the emulator's time, set AITER_DIR" && return; }
+    cmake --build "$build" --target sgemm-moe >/dev/null
+    for arch in gfx942 gfx950; do
+        for _ in 1 2 3; do
+            few=$(emulated_row $arch 1)
+            many=$(emulated_row $arch 21)
+            echo "$few $many $("$build/sgemm-moe" 32 7168 256 8)"
+        done >"$rounds"
+        call="($(least 2 "$rounds") - $(least 1 "$rounds")) / 20"
+        echo "$arch, emulated: a block-FP8 call takes $(calculate "$call") s, and sgemm $(least 3 "$rounds") s:" \
+            "$(calculate "$call / $(least 3 "$rounds")") times as long"
+    done
+}
+
+(($#)) || set -- peers threads scaling memory emulator
 echo "$(grep -m1 'model name' /proc/cpuinfo | cut -d: -f2 | xargs), $(nproc) cores"
 for part in "$@"; do
     case $part in
-    peers | threads | scaling | memory) "$part" ;;
-    *) echo "unknown part '$part'; expected peers, threads, scaling or memory" >&2 && exit 2 ;;
+    peers | threads | scaling | memory | emulator) "$part" ;;
+    *) echo "unknown part '$part'; expected peers, threads, scaling, memory or emulator" >&2 && exit 2 ;;
     esac
 done

@@ -4,6 +4,8 @@
 #include "kernels/emulator/machine/landing.h"
 #include "kernels/emulator/machine/turns.h"
 
+#include <string.h>
+
 static void jump(Wave *wave, const Instruction *instruction, uint64_t address) {
     const Instruction *target = code_at(wave->dispatch->code, address);
     if (target)
@@ -99,6 +101,30 @@ static void do_nothing(Wave *wave, const Instruction *instruction) {
     (void)wave, (void)instruction;
 }
 
+/* M0 holds the index, and says which operands it applies to. */
+static void run_indexed(Wave *wave, const Instruction *instruction) {
+    enum { INDEXES_SOURCE = 1 << 12, INDEXES_RESULT = 1 << 15 };
+    Instruction move = *instruction;
+    bool known = strncmp(move.text, "v_mov_b32_e32 ", strlen("v_mov_b32_e32 ")) == 0 && !wave->skips_vector;
+    for (int i = 0; i < 2; i++)
+        if (move.operands[i].kind == OPERAND_VECTOR && wave->scalar[M0] & (i ? INDEXES_SOURCE : INDEXES_RESULT))
+            known &= (move.operands[i].index += wave->scalar[M0] & 0xFF) < FIRST_ACCUMULATOR;
+    if (known)
+        move.run(wave, &move);
+    else
+        wave_lacks(wave, instruction, "indexed registers in this instruction");
+}
+
+/* Compilers index an array of registers by putting moves between this and s_set_gpr_idx_off. It runs them itself. */
+static void index_registers(Wave *wave, const Instruction *instruction) {
+    wave->scalar[M0] = (wave->scalar[M0] & ~0xF0FFU) | (wave_uniform(wave, instruction->operands) & 0xFF) |
+                       (instruction->modifiers[MODIFIER_GPR_IDX] & 0xF00) << 4;
+    while (wave->state == WAVE_READY && strcmp(wave->next->text, "s_set_gpr_idx_off") != 0) {
+        const Instruction *within = wave->next++;
+        (within->is_vector || within->run == change_state ? run_indexed : within->run)(wave, within);
+    }
+}
+
 #define RUNS(function, modifiers) (&(const Form){function, NULL, modifiers})
 #define BRANCH(tested, if_set) RUNS(branch, 0), (&(const Condition){tested, if_set})
 #define BECOMES(state) RUNS(change_state, 0), (&(const WaveState){state})
@@ -123,6 +149,8 @@ const Opcode CONTROL_OPCODES[] = {
     {"s_setreg_b32", RUNS(set_register, WITH(HWREG)), NULL},
     {"s_setreg_imm32_b32", RUNS(set_register, WITH(HWREG)), NULL},
     {"s_getreg_b32", RUNS(get_register, WITH(HWREG)), NULL},
+    {"s_set_gpr_idx_on", RUNS(index_registers, WITH(GPR_IDX)), NULL},
+    {"s_set_gpr_idx_off", RUNS(do_nothing, 0), NULL},
     {"buffer_wbl2", RUNS(fence, WITH(SC0) | WITH(SC1)), NULL},
     {"buffer_inv", RUNS(fence, WITH(SC0) | WITH(SC1)), NULL},
     {"s_nop", RUNS(do_nothing, 0), NULL},

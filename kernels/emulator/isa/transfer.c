@@ -24,7 +24,7 @@ bool transfer_load(Wave *wave, const Instruction *instruction, Access *access, R
     const Transfer *transfer = instruction->detail;
     if (!access_locate(wave, instruction, access, false))
         return false;
-    if (has_modifier(instruction, MODIFIER_SC1)) {
+    if (has_modifier(instruction, MODIFIER_SC1) && !access_is_local(access)) {
         access_read_coherently(wave, access);
     } else {
         access_follow_backlog(wave, access);
@@ -80,14 +80,14 @@ static void note_returned(const Wave *wave, const Instruction *instruction, int 
     wave->group->run->atomics_returned += hash;
 }
 
-static bool update_atomically(Wave *wave, const Instruction *instruction, Access *access, Queue queue, Row *returned) {
+static bool update_atomically(Wave *wave, const Instruction *instruction, Access *access, Row *returned) {
     const Transfer *transfer = instruction->detail;
     const Operand *operands = instruction->operands;
     Run *run = wave->group->run;
     if (!access_locate(wave, instruction, access, true))
         return false;
     bool returns = operands[LOADED].kind != OPERAND_OFF, at_once = returns || !transfer->combine;
-    if (at_once && queue == QUEUE_VECTOR)
+    if (at_once && !access_is_local(access))
         access_read_coherently(wave, access);
     if (transfer->adds_floats && !run->added_floats)
         run->added_floats = true;
@@ -137,7 +137,7 @@ void transfer_run(Wave *wave, const Instruction *instruction, Access *access, Qu
     if (transfer->direction <= LOAD_TO_LDS && loaded->kind == OPERAND_OFF)
         aim_at_lds(wave, instruction, &landing);
     bool done = transfer->direction == STORE ? transfer_store(wave, instruction, access, &instruction->operands[STORED])
-                : transfer->direction == ATOMIC ? update_atomically(wave, instruction, access, queue, landing.data)
+                : transfer->direction == ATOMIC ? update_atomically(wave, instruction, access, landing.data)
                                                 : transfer_load(wave, instruction, access, landing.data);
     if (done)
         landing_issue(wave, instruction, queue, landing.destination == LANDS_NOWHERE ? NULL : &landing);

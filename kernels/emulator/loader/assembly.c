@@ -90,7 +90,8 @@ static bool read_operand(const char *word, Operand *operand) {
            read_constant(word, operand);
 }
 
-typedef enum { FLAG, NUMBER, BITS, PAIRS, PART, UNUSED } Syntax;
+/* LLVM spells out an ENCODED value, and a swizzle, but each is simply the low 16 bits of the instruction. */
+typedef enum { ENCODED, FLAG, NUMBER, BITS, PAIRS, PART, UNUSED } Syntax;
 
 /* Such as "[0,1,0]", with the first item in the lowest bits. */
 static int read_list(const char *text, int item_bits) {
@@ -127,8 +128,7 @@ static bool read_modifier(const char *word, uint32_t encoding, uint64_t understo
         if (understood >> modifier & 1 && strlen(SPELLINGS[modifier].name) == length &&
             starts_with(word, SPELLINGS[modifier].name)) {
             instruction->present |= UINT64_C(1) << modifier;
-            /* LLVM spells these two out, but they are simply the low 16 bits. */
-            if (modifier != MODIFIER_HWREG && !starts_with(word, "offset:swizzle("))
+            if (SPELLINGS[modifier].syntax != ENCODED && !starts_with(word, "offset:swizzle("))
                 return read_value(word + length + (word[length] != 0), SPELLINGS[modifier].syntax,
                                   &instruction->modifiers[modifier]);
             instruction->modifiers[modifier] = (int32_t)(encoding & 0xFFFF);

@@ -102,6 +102,13 @@ bool access_locate(Wave *wave, const Instruction *instruction, Access *access, b
     return true;
 }
 
+bool access_is_local(const Access *access) {
+    for (int lane = 0; lane < LANES; lane++)
+        if (access->bytes[lane] && access->address[lane] < LDS_APERTURE)
+            return false;
+    return true;
+}
+
 void access_follow_backlog(Wave *wave, const Access *access) {
     const Backlog *backlog = &wave->group->backlog;
     for (int lane = 0; lane < LANES && backlog->count; lane++)

@@ -11,6 +11,9 @@ void access_follow_backlog(Wave *wave, const Access *access);
 /* Before a read that other workgroups are meant to change: takes the turn, and notices a workgroup that is polling. */
 void access_read_coherently(Wave *wave, const Access *access);
 
+/* Whether no lane reaches memory that other workgroups can. */
+bool access_is_local(const Access *access);
+
 static inline void access_observe(const Wave *wave, const Instruction *instruction, const Access *access, bool writes) {
     const Run *run = wave->group->run;
     if (run->observer)

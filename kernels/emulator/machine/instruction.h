@@ -53,7 +53,8 @@ typedef struct {
     X(VMCNT, "vmcnt", NUMBER)                                                                                          \
     X(LGKMCNT, "lgkmcnt", NUMBER)                                                                                      \
     X(EXPCNT, "expcnt", NUMBER)                                                                                        \
-    X(HWREG, "hwreg", NUMBER)                                                                                          \
+    X(HWREG, "hwreg", ENCODED)                                                                                         \
+    X(GPR_IDX, "gpr_idx", ENCODED)                                                                                     \
     X(CLAMP, "clamp", FLAG)                                                                                            \
     X(OP_SEL, "op_sel", BITS)                                                                                          \
     X(OP_SEL_HI, "op_sel_hi", BITS)                                                                                    \
