@@ -149,12 +149,26 @@ static Draw scale_draw(const Generator *generator, WeightWindow window, int row,
     return row_draw(generator, STREAM_SCALES, window, row / format->block_rows, format->block ? segment : 0);
 }
 
+/* The least step from row to row that visits every channel, and brings 128 rows to each tile of 128 channels. */
+static int probe_stride(int channels) {
+    for (int stride = CEIL_DIV(channels, FP8_BLOCK);; stride++) {
+        int a = channels, b = stride;
+        while (b) {
+            int rest = a % b;
+            a = b;
+            b = rest;
+        }
+        if (a == 1)
+            return stride;
+    }
+}
+
 /* In `probe`, each row of W2 keeps one channel, with a code that is not zero. */
 static void keep_one_channel(const Generator *generator, WeightWindow window, int row, uint32_t first_channel,
                              int exponent, uint8_t *codes) {
     const Format *format = generator->layer.weights;
-    int column = (int)((first_channel % (1U << 30) + (uint32_t)row) % (uint32_t)generator->layer.global_intermediate) -
-                 window.column;
+    int channels = generator->layer.global_intermediate;
+    int column = (int)((first_channel % (1U << 30) + (int64_t)row * probe_stride(channels)) % channels) - window.column;
     int zero = format->has_zeros ? PROBE_ZERO : 0;
     memset(codes, zero * 0x11, weight_row_bytes(format, window.columns));
     if (column < 0 || column >= window.columns)

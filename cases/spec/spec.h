@@ -6,6 +6,10 @@
 #include "ref/layer/layer.h"
 
 typedef enum { DATA_NORMAL, DATA_LATTICE, DATA_PROBE, DATA_EDGES, DATA_OUTLIERS, DATA_ALL } DataFamily;
+/* In the other families many values are equal, so their roundings add up to what would look like drift. */
+static inline bool data_shows_drift(DataFamily data) {
+    return data == DATA_NORMAL || data == DATA_OUTLIERS;
+}
 typedef enum {
     ROUTING_UNIFORM,
     ROUTING_SKEWED,

@@ -15,8 +15,9 @@ static void print_row(const ResultRow *row) {
         printf(" (%s)", CAUSE_NAMES[row->cause]);
     printf(": %" PRId64 " of %" PRId64 " elements outside the envelope\n", row->outside, row->elements);
     if (row->elements)
-        printf("RMS error %.3g%%, envelope %.3g%%, gain %+.2g%%\nactivations %s, recipe %s\n", 100 * row->rms_error,
-               100 * row->envelope, 100 * row->gain, row->activations, row->recipe);
+        printf("RMS error %.3g%%, envelope %.3g%%, gain %+.2g%%\nactivations %s, recipe %s (%s)\n",
+               100 * row->rms_error, 100 * row->envelope, 100 * row->gain, row->activations, row->recipe,
+               BASIS_NAMES[row->basis]);
     if (*row->diagnosis)
         printf("diagnosis: %s\n", row->diagnosis);
     if (*row->message) {
@@ -40,6 +41,7 @@ static bool read_options(const Args *args, DumpOptions *options, TrialOptions *t
         return FAIL(error, "--tp and --ep need --rank, to say whose output the file holds");
     options->activations = &ACTIVATION_FORMATS[activations];
     trial->recipe = recipe_text ? recipe : NULL;
+    trial->strict = args_has(args, "strict");
     trial->label = args_text(args, "label");
     return !recipe_text || recipe_parse(recipe, recipe_text, error) || FAIL_WITHIN(error, "--recipe");
 }
@@ -80,6 +82,7 @@ const Command COMMAND_JUDGE = {
                             {"rank", "N", "whose output y is, before the all-reduce: ep_rank * tp + tp_rank", false},
                             {"activations", "F", "the server's activation format (default: the checkpoint's)", false},
                             {"recipe", "R", "where the server's kernel rounds (default: find out)", false},
+                            {"strict", NULL, "fail an output that fits no recipe, even within the class", false},
                             {"label", "TEXT", "tells this result from others in a report", false},
                             {"out", "DIR", "also write the result as a run's folder", false},
                             {0}},

@@ -47,6 +47,7 @@ static bool read_options(const Args *args, Request *request, Run *run, Error *er
     run->folder = args_text(args, "out");
     run->resume = args_has(args, "resume");
     run->fuzzing = args_has(args, "fuzz");
+    run->strict = args_has(args, "strict");
     run->allow_unsupported = args_has(args, "allow-unsupported");
     run->recipe_text = args_text(args, "recipe");
     run->recipe = run->recipe_text ? &request->recipe : NULL;
@@ -58,6 +59,7 @@ static bool read_options(const Args *args, Request *request, Run *run, Error *er
             text_printf(&request->replay_flags, " --%s ", replayed[i]);
             text_append_shell_word(&request->replay_flags, args_text(args, replayed[i]));
         }
+    text_printf(&request->replay_flags, "%s", run->strict ? " --strict" : "");
     run->replay_flags = text_string(&request->replay_flags);
     return read_label(args, run, error) &&
            (!args_has(args, "shard") || shard_parse(&run->shard, args_text(args, "shard"), error)) &&
@@ -172,6 +174,7 @@ const Command COMMAND_RUN = {
             {"resume", NULL, "finish the run in --out", false},
             {"recipe", "RECIPE", "hold the subject to this recipe in place of its own", false},
             {"label", "TEXT", "tells apart runs on one arch, such as two GPU models", false},
+            {"strict", NULL, "fail a kernel that fits no recipe, even if it lies within the class", false},
             {"allow-unsupported", NULL, "a case that no subject supports does not cost the verdict", false},
             {"shard", "I/N", "judge only the I-th of N parts of equal cost, counting from 1", false},
             {"baseline", "DIR", "compare with this run, and fail only on regressions", false},

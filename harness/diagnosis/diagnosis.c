@@ -3,6 +3,7 @@
 #include "harness/diagnosis/message.h"
 #include "harness/diagnosis/search.h"
 #include "harness/diagnosis/values.h"
+#include "harness/judge/recipe_search.h"
 #include "kernels/faults/classes.h"
 
 #include <ctype.h>
@@ -86,6 +87,18 @@ static void add_hints(const Spec *spec, const Findings *findings, const Evidence
         text_printf(text, "; on probe data GEMM 2 only selects channels, so suspect GEMM 1 and the GLU first");
 }
 
+/* Where no fault and no usual recipe explains the output, a rarer recipe may. */
+static bool suggest_recipe(const Spec *spec, const Evidence *evidence, const ResultRow *row, Findings *findings,
+                           Error *error) {
+    const CallRecord *record = evidence->record;
+    if (findings->fault_count || findings->undeclared || findings->erased || record->cause == CAUSE_NAN ||
+        is_beyond_rounding(&record->layer, row->rms_error))
+        return true;
+    findings->activations = record->layer.activations;
+    return recipe_that_fits(&(Call){.layer = &record->layer, .batch = &record->batch}, record->y, record->outside,
+                            data_shows_drift(spec->data), &findings->recipe, &findings->undeclared, error);
+}
+
 static bool diagnose_values(Inquiry *inquiry, const Spec *spec, const CallRecord *calls, int call_count, ResultRow *row,
                             Text *text, Error *error) {
     Evidence evidence[CALLS_EXAMINED];
@@ -99,11 +112,16 @@ static bool diagnose_values(Inquiry *inquiry, const Spec *spec, const CallRecord
         return false;
     if (findings.cut_short)
         findings = (Findings){.cut_short = true};
+    else if (!suggest_recipe(spec, evidence, row, &findings, error))
+        return false;
     if (is_conclusive(&findings, evidence)) {
         row->diagnosis = findings.faults[0].kind->name;
         if (findings.faults[0].kind->traits & TRAIT_PADDING || cuts_at_even_share(findings.faults, &calls->layer))
             row->cause = CAUSE_PADDING;
     }
+    /* The judge's own message says more of a drift that is found only once flips are fitted. */
+    if (row->cause == CAUSE_DRIFT && recipe_is_coarse(&evidence->record->recipe) && !findings.fault_count)
+        return true;
     state_findings(&findings, evidence, text);
     if (spec->tp * spec->ep > 1)
         text_printf(text, "rank %d is ", calls->layer.rank);

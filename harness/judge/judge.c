@@ -1,6 +1,7 @@
 #include "harness/judge/judge.h"
 
 #include "base/numeric.h"
+#include "harness/judge/scored.h"
 #include "ref/format/rounding.h"
 
 /* Tokens whose gain is in doubt are settled this many at a time, since the first that drifts settles the call. */
@@ -44,7 +45,7 @@ ALWAYS_INLINE void score_elements_body(Envelope row, bool truncates, const uint1
     }
     *score = (TokenScore){.outside = (int)outside,
                           .non_finite = (int)non_finite,
-                          .conclusive = widths / 2 <= 0.1 * sqrt(signal * row.hidden),
+                          .conclusive = widths / 2 <= CONCLUSIVE_WIDTH * sqrt(signal * row.hidden),
                           .sharp = sharp > 0,
                           .signal = signal,
                           .error = error,
@@ -62,15 +63,6 @@ TokenScore score_token(Envelope row, const Recipe *recipe, const uint16_t *y) {
     /* Where the reference itself overflows or is NaN there is nothing to hold the kernel to. */
     return isfinite(score.signal + score.half_widths) ? score : (TokenScore){0};
 }
-
-/* A call, its output and what was found for each token. */
-typedef struct {
-    const Call *call;
-    const uint16_t *y;
-    EnvelopeView view;
-    const Envelope *without_floor; /* by token; NULL unless the recipe's scale_floor may erase something */
-    TokenScore *scores;
-} Scored;
 
 static Envelope token_envelope(const Scored *scored, int token) {
     return envelope_rows(&scored->view.envelope, scored->view.rows[token], 1);
@@ -97,7 +89,7 @@ static bool could_have_failed(const Scored *scored) {
         const TokenScore *score = &scored->scores[token];
         bool erased = is_erased_by_floor(scored, token);
         with_output += erased || score->signal > 0 || !score->conclusive;
-        telling += !erased && score->conclusive && score->sharp;
+        telling += !erased && (score->conclusive || score->fitted) && score->sharp;
     }
     return telling > 0 && 2 * telling >= with_output;
 }
@@ -110,7 +102,7 @@ static void add_up(const Scored *scored, Judgement *judgement) {
             continue;
         const TokenScore *score = &scored->scores[token];
         judgement->tokens++;
-        judgement->conclusive_tokens += score->conclusive;
+        judgement->conclusive_tokens += score->conclusive || score->fitted;
         judgement->failed_tokens += score->outside > 0;
         judgement->outside += judgement->outside_by_token[token] = score->outside;
         judgement->non_finite += score->non_finite;
@@ -182,10 +174,8 @@ static void locate_errors(const Scored *scored, Judgement *judgement) {
 static void report_drift(const Scored *scored, int token, bool is_gain, Judgement *judgement) {
     Deviation deviation = scored->scores[token].deviation;
     judgement->cause = CAUSE_DRIFT;
-    judgement->drifting_token = token;
-    judgement->drift_is_gain = is_gain;
-    judgement->token_gain = deviation.along / deviation.signal;
-    judgement->token_rms_error = sqrt(deviation.error / deviation.signal);
+    judgement->drift = is_gain ? (Drift){DRIFT_TOKEN_GAIN, token, 0, deviation.along / deviation.signal}
+                               : (Drift){DRIFT_RMS, token, 0, sqrt(deviation.error / deviation.signal)};
 }
 
 static double gain_excess(const Scored *scored, int token, const Recipe *recipe) {
@@ -232,6 +222,19 @@ static bool test_drift(const Scored *scored, Judgement *judgement, Error *error)
     return true;
 }
 
+static bool needs_fit(const Scored *scored, const Recipe *recipe) {
+    int tokens = 0, conclusive = 0;
+    for (int token = 0; token < scored->call->batch->tokens; token++) {
+        if (scored->scores[token].outside)
+            return false;
+        tokens += scored->view.rows[token] >= 0;
+        conclusive += scored->scores[token].conclusive;
+    }
+    /* A coarse unit that never promotes its sums is allowed far more than it loses, and no fit makes up for that. */
+    bool is_hopeless = recipe->bits < 24 && !recipe->promote;
+    return scored->may_fit && !is_hopeless && (recipe_is_coarse(recipe) || 10 * conclusive < 9 * tokens);
+}
+
 static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Arena *arena, Error *error) {
     int tokens = scored.call->batch->tokens;
     Arena scratch = {0};
@@ -244,10 +247,14 @@ static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Ar
             if (scored.view.rows[token] >= 0)
                 scored.scores[token] = score_token(token_envelope(&scored, token), &judgement->recipe,
                                                    scored.y + (size_t)token * scored.call->layer->hidden);
+        ok = !needs_fit(&scored, &judgement->recipe) ||
+             fit_sample(&scored, &judgement->recipe, tests_drift, &judgement->drift, error);
         add_up(&scored, judgement);
         if (judgement->outside)
             locate_errors(&scored, judgement);
-        else if (tests_drift)
+        else if (judgement->drift.kind != DRIFT_NONE)
+            judgement->cause = CAUSE_DRIFT;
+        else if (ok && tests_drift)
             ok = test_drift(&scored, judgement, error);
     }
     arena_free(&scratch);
@@ -263,7 +270,7 @@ bool judge_against(const Call *call, EnvelopeView view, const Recipe *recipe, co
 bool judge_with_recipe(const Call *call, const Recipe *recipe, const uint16_t *y, bool tests_drift,
                        Judgement *judgement, Arena *arena, Error *error) {
     Arena scratch = {0};
-    Scored scored = {.call = call, .y = y};
+    Scored scored = {.call = call, .y = y, .may_fit = true};
     Envelope without_floor;
     *judgement = (Judgement){.recipe = *recipe};
     bool ok = reference_for_call(call, recipe, &scored.view, &scratch, error);

@@ -5,15 +5,28 @@
 #include "ref/moe/drift.h"
 #include "reports/store/row.h"
 
+/* A token is conclusive if no error of more than this share of its RMS could pass. */
+#define CONCLUSIVE_WIDTH 0.1
+
 /* One token against one row of an envelope. Sums leave out outputs that are not finite. */
 typedef struct {
     int outside, non_finite;                                 /* the first includes the second */
-    bool conclusive;                                         /* its mean half-width is at most a tenth of its RMS */
+    bool conclusive;                                         /* by its mean half-width */
+    bool fitted;                                             /* it is conclusive once flips are fitted */
     double signal, error, along, largest_error, half_widths; /* against the unrounded reference */
     bool sharp;          /* some element would be outside if it were zero, or a quarter larger */
     Deviation deviation; /* against the rounded one */
 } TokenScore;
 TokenScore score_token(Envelope row, const Recipe *recipe, const uint16_t *y);
+
+/* An error that lies inside the envelope. */
+typedef enum { DRIFT_NONE, DRIFT_TOKEN_GAIN, DRIFT_RMS, DRIFT_ELEMENT, DRIFT_EXPERT_GAIN, DRIFT_CALL_GAIN } DriftKind;
+typedef struct {
+    DriftKind kind;
+    int token;   /* one that shows it */
+    int place;   /* the column, or the global expert */
+    double size; /* relative */
+} Drift;
 
 enum { WORST_ELEMENTS = 10 };
 
@@ -25,9 +38,7 @@ typedef struct {
     /* Zeros, or an output a quarter too large, would not have passed in at least half the tokens that have any. */
     bool could_have_failed;
     int *outside_by_token;
-    int drifting_token; /* with CAUSE_DRIFT */
-    bool drift_is_gain;
-    double token_gain, token_rms_error;                 /* of that token */
+    Drift drift;
     double rms_error, max_error, envelope, gain, noise; /* as in ResultRow */
     Mismatch worst[WORST_ELEMENTS];
     int worst_count;

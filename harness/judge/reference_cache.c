@@ -74,18 +74,18 @@ static CacheEntry *take_entry(const Call *call, Recipe recipe, Error *error) {
     return entry;
 }
 
-static bool view_pool(const Call *call, const Recipe *recipe, EnvelopeView *view, Error *error) {
+static bool view_pool(const Call *call, const Recipe *recipe, Selection wanted, EnvelopeView *view, Error *error) {
     CacheEntry *entry = take_entry(call, *recipe, error);
     if (!entry)
         return false;
     int missing[POOL_CAPACITY], count = 0;
-    for (int token = 0; token < call->batch->tokens; token++) {
-        int index = call->pool_index[token];
+    for (int place = 0; place < wanted.count; place++) {
+        int token = selection_token(wanted, place), index = call->pool_index[token];
         if (index >= 0 && entry->row_of_index[index] < 0) {
             entry->row_of_index[index] = entry->used_rows + count;
             missing[count++] = token;
         }
-        view->rows[token] = index < 0 ? -1 : entry->row_of_index[index];
+        view->rows[place] = index < 0 ? -1 : entry->row_of_index[index];
     }
     view->envelope = entry->envelope;
     Envelope fresh = envelope_rows(&entry->envelope, entry->used_rows, count);
@@ -97,15 +97,20 @@ static bool view_pool(const Call *call, const Recipe *recipe, EnvelopeView *view
     return false;
 }
 
-bool reference_for_call(const Call *call, const Recipe *recipe, EnvelopeView *view, Arena *arena, Error *error) {
-    int tokens = call->batch->tokens;
-    view->rows = ARENA_NEW(arena, int, tokens);
+bool reference_for_tokens(const Call *call, const Recipe *recipe, const int *tokens, int count, EnvelopeView *view,
+                          Arena *arena, Error *error) {
+    Selection wanted = {call->batch, tokens, count};
+    view->rows = ARENA_NEW(arena, int, count);
     if (!view->rows)
         return FAIL_NO_MEMORY(error);
-    if (call->cache && call->pool_index && !format_ties_tokens(call->layer->activations))
-        return view_pool(call, recipe, view, error);
-    for (int token = 0; token < tokens; token++)
-        view->rows[token] = batch_is_padding(call->batch, call->layer, token) ? -1 : token;
-    return envelope_allocate(&view->envelope, tokens, call->layer, arena, error) &&
-           reference_evaluate(call->layer, call->batch, recipe, &view->envelope, error);
+    if (call->cache && call->pool_index && (recipe->exact || !format_ties_tokens(call->layer->activations)))
+        return view_pool(call, recipe, wanted, view, error);
+    for (int place = 0; place < count; place++)
+        view->rows[place] = batch_is_padding(call->batch, call->layer, selection_token(wanted, place)) ? -1 : place;
+    return envelope_allocate(&view->envelope, count, call->layer, arena, error) &&
+           reference_evaluate_many(call->layer, wanted, recipe, 1, &view->envelope, error);
+}
+
+bool reference_for_call(const Call *call, const Recipe *recipe, EnvelopeView *view, Arena *arena, Error *error) {
+    return reference_for_tokens(call, recipe, NULL, call->batch->tokens, view, arena, error);
 }

@@ -26,3 +26,6 @@ typedef struct {
 
 /* The view lasts until the arena is freed or the cache is used again. */
 bool reference_for_call(const Call *call, const Recipe *recipe, EnvelopeView *view, Arena *arena, Error *error);
+/* The same for some tokens only, none of them padding. Then rows[i] is that of tokens[i]. */
+bool reference_for_tokens(const Call *call, const Recipe *recipe, const int *tokens, int count, EnvelopeView *view,
+                          Arena *arena, Error *error);

@@ -1,6 +1,7 @@
 #include "harness/judge/tally.h"
 
 #include "base/names.h"
+#include "base/numeric.h"
 #include "cases/workload.h"
 
 #include <inttypes.h>
@@ -74,16 +75,25 @@ void tally_list(Tally *tally, const char **column, const char *separator, const 
     *column = keep_text(tally, &text);
 }
 
+static void describe_drift(Drift drift, Text *text) {
+    double percent = 100 * drift.size;
+    switch (drift.kind) {
+    case DRIFT_TOKEN_GAIN: text_printf(text, "token %d has a gain of %+.2f%%", drift.token, percent); break;
+    case DRIFT_EXPERT_GAIN: text_printf(text, "expert %d has a gain of %+.2f%%", drift.place, percent); break;
+    case DRIFT_CALL_GAIN: text_printf(text, "the output has a gain of %+.2f%%", percent); break;
+    case DRIFT_ELEMENT:
+        text_printf(text, "y[%d][%d] is further off than the rest of its token explains", drift.token, drift.place);
+        break;
+    default: text_printf(text, "token %d has %.2f%% RMS error, more than rounding explains", drift.token, percent);
+    }
+}
+
 static void describe(Tally *tally, const Judgement *found, int number, int tokens) {
-    if (found->cause == CAUSE_DRIFT && found->drift_is_gain)
-        tally_failure(tally, CAUSE_DRIFT,
-                      "Call %d (%d tokens) is inside the envelope, but token %d has a gain of %+.2f%%.", number, tokens,
-                      found->drifting_token, 100 * found->token_gain);
-    else if (found->cause == CAUSE_DRIFT)
-        tally_failure(tally, CAUSE_DRIFT,
-                      "Call %d (%d tokens) is inside the envelope, but token %d has %.2f%% RMS error, more than "
-                      "rounding explains.",
-                      number, tokens, found->drifting_token, 100 * found->token_rms_error);
+    Text drift = {0};
+    describe_drift(found->drift, &drift);
+    if (found->cause == CAUSE_DRIFT)
+        tally_failure(tally, CAUSE_DRIFT, "Call %d (%d tokens) is inside the envelope, but %s.", number, tokens,
+                      text_string(&drift));
     else
         tally_failure(tally, found->cause,
                       "Call %d (%d tokens) has %" PRId64
@@ -91,6 +101,7 @@ static void describe(Tally *tally, const Judgement *found, int number, int token
                       number, tokens, found->non_finite ? found->non_finite : found->outside,
                       found->non_finite ? "that are not finite" : "outside the envelope", found->failed_tokens,
                       found->worst->token, found->worst->column);
+    text_free(&drift);
 }
 
 static void keep_evidence(Tally *tally, const Judgement *judgement, int call_number) {
@@ -103,13 +114,20 @@ static void keep_evidence(Tally *tally, const Judgement *judgement, int call_num
     row->heat_map = arena_copy(tally->arena, &judgement->heat_map, sizeof judgement->heat_map);
 }
 
-static int coarseness(const Recipe *recipe) {
-    return (int)(recipe->gemm1 + recipe->gate + recipe->glu + recipe->gemm2 + recipe->weighted + recipe->combine) -
-           recipe->bits;
+static double coarseness(const Recipe *recipe) {
+    Precision stages[] = {recipe->gemm1, recipe->gate, recipe->glu, recipe->gemm2, recipe->weighted, recipe->combine};
+    double sum = 100 * recipe->class - recipe->bits;
+    for (size_t i = 0; i < COUNT_OF(stages); i++)
+        sum += 0x1p9 * precision_error(stages[i], ELEMENT_BF16) + (stages[i] == PRECISION_ANY);
+    return sum;
 }
 
 void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord *call) {
     ResultRow *row = tally->row;
+    Basis basis = judgement->recipe.class               ? BASIS_CLASS
+                  : recipe_is_declared(&call->declared) ? BASIS_DECLARED
+                                                        : BASIS_FOUND;
+    row->basis = MAX(row->basis, basis);
     /* The figures stay those of the calls that the case lists, so that any two runs of it can be compared. */
     if (call->further && judgement->cause == CAUSE_NONE && !isnan(row->rms_error))
         return;

@@ -69,7 +69,7 @@ static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error
     const CallRecord *record = &answer->record;
     Call call = inputs->call;
     call.layer = &record->layer;
-    bool tests_drift = run->spec->data == DATA_NORMAL || run->spec->data == DATA_OUTLIERS;
+    bool tests_drift = data_shows_drift(run->spec->data);
     if (answer->known)
         answer->judgement = *answer->known;
     else if (!judge_call(&call, &record->declared, answer->likely, record->y, tests_drift, &answer->judgement,
@@ -92,5 +92,6 @@ const Op OP_LAYER = {.open = open_layer,
                      .request = request,
                      .prepare = prepare,
                      .read = result_read_activations,
+                     .has_total_error = true,
                      .check = check,
                      .explain = explain};

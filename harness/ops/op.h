@@ -66,6 +66,7 @@ typedef struct {
     bool (*prepare)(const OpRun *run, const Inputs *inputs, const Recipe *likely, Error *error);
     /* Optional: reads more of a result than its output and recipe. Here, false means that it breaks the protocol. */
     bool (*read)(const Message *result, CallRecord *record, Error *why);
+    bool has_total_error; /* its output is the layer's */
     bool (*check)(OpRun *run, const Inputs *inputs, Answer *answer, Error *error);
     /* After the last call: the row's message and diagnosis. */
     bool (*explain)(OpRun *run, Error *error);

@@ -85,7 +85,7 @@ static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *er
     RunSubject *subject = &run->subjects[number];
     show_progress(run, subject->subject, group, row);
     Trial trial = {0};
-    TrialOptions options = {.recipe = run->recipe, .label = run->label};
+    TrialOptions options = {.recipe = run->recipe, .label = run->label, .strict = run->strict};
     bool ok =
         trial_run(run->cache, subject_respondent(subject->subject), &group->specs[row], &options, &trial, error) ||
         FAIL_WITHIN(error, "case '%s'", group->specs[row].name);

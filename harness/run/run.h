@@ -22,7 +22,7 @@ typedef struct {
     SpecList *rows; /* in the order of select_rows; run_open drops other shards' rows */
     Shard shard;
     const char *folder; /* NULL: a new one under moecheck-runs */
-    bool resume, allow_unsupported, fuzzing;
+    bool resume, allow_unsupported, strict, fuzzing;
     const char *label, *recipe_text, *baseline; /* may be NULL */
     const Recipe *recipe;
     const char *replay_flags; /* what a replay needs besides subject and case, each after a space */

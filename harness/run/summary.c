@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_FAILURES_SHOWN = 20, MOST_DOUBTS_SHOWN = 5, TABLE_COLUMNS = 8 };
+enum { MOST_FAILURES_SHOWN = 20, MOST_DOUBTS_SHOWN = 5, TABLE_COLUMNS = 9 };
 
 static const char *percent(Arena *arena, double value) {
     return isnan(value) ? "-" : arena_printf(arena, "%.3f%%", 100 * value);
@@ -22,12 +22,14 @@ static bool is_by(const ResultRow *row, const RunSubject *subject) {
 static bool fill_table_row(const RunSet *runs, const RunSubject *subject, const char **cells, Arena *arena) {
     size_t rows = 0, verdicts[VERDICT_UNSUPPORTED + 1] = {0};
     double rms_error = NAN, envelope = NAN;
+    Basis basis = BASIS_NONE;
     for (RunRow stored = {0}; run_set_next(runs, &stored);) {
         const ResultRow *row = stored.row;
         if (!is_by(row, subject))
             continue;
         rows++;
         verdicts[row->verdict]++;
+        basis = MAX(basis, row->basis);
         rms_error = row_is_judged(row) ? fmax(rms_error, row->rms_error) : rms_error;
         envelope = row_is_judged(row) ? fmax(envelope, row->envelope) : envelope;
     }
@@ -36,13 +38,14 @@ static bool fill_table_row(const RunSet *runs, const RunSubject *subject, const 
     for (size_t verdict = 0; verdict < COUNT_OF(verdicts); verdict++)
         *cells++ = arena_printf(arena, "%zu", verdicts[verdict]);
     *cells++ = percent(arena, rms_error);
-    *cells = percent(arena, envelope);
+    *cells++ = percent(arena, envelope);
+    *cells = basis ? BASIS_NAMES[basis] : "-";
     return rows > 0;
 }
 
 static void print_table(const Run *run, const RunSet *runs) {
-    static const char *const header[TABLE_COLUMNS] = {"kernel",       "arch",        "pass",      "fail",
-                                                      "inconclusive", "unsupported", "worst RMS", "envelope"};
+    static const char *const header[TABLE_COLUMNS] = {"kernel",      "arch",      "pass",     "fail", "inconclusive",
+                                                      "unsupported", "worst RMS", "envelope", "basis"};
     Arena arena = {0};
     const char **cells = ARENA_NEW(&arena, const char *, (run->subject_count + 1) * TABLE_COLUMNS);
     size_t rows = 1;
@@ -130,6 +133,12 @@ void run_print_findings(const Run *run, const Decision *decision) {
         if (!left_out)
             print_all(run, &decision->outcomes, (CaseFinding)finding);
     }
+    size_t in_class = 0;
+    for (RunRow stored = {0}; run_set_next(decision->runs, &stored);)
+        in_class += stored.row->verdict == VERDICT_PASS && stored.row->basis == BASIS_CLASS;
+    if (in_class)
+        printf("\n%zu row%s passed only in the class: no recipe fits, so any step may have been rounded to 16 bits.\n",
+               in_class, plural(in_class));
     if (run->rows_for_others)
         printf("\nLeft out: %zu row%s for other built-in kernels.\n", run->rows_for_others,
                plural(run->rows_for_others));

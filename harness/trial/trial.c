@@ -1,6 +1,7 @@
 #include "harness/trial/trial.h"
 
 #include "base/process/process.h"
+#include "harness/judge/total_error.h"
 #include "harness/protocol/result.h"
 #include "harness/trial/call_plan.h"
 
@@ -117,6 +118,12 @@ static bool judge_answer(Loop *loop, Sending *sending, Answer *answer, Error *er
                       record->number, first->number, changed);
         record->cause = record->cause == CAUSE_NONE ? CAUSE_UNSTABLE : record->cause;
     }
+    Call call = sending->inputs.call;
+    call.layer = &record->layer;
+    bool is_own_call = !first && !record->further && sending->choice.call == loop->run.spec->call_count;
+    if (is_own_call && loop->op->has_total_error &&
+        !total_error(&call, record->y, &loop->run.trial->row.total_error, error))
+        return false;
     if (!first)
         call_plan_note(&loop->plan, sending->choice, answer->judgement.could_have_failed);
     if (loop->options->observe)
@@ -193,6 +200,9 @@ static bool make_calls(Loop *loop, Error *error) {
 static bool conclude(Loop *loop, Error *error) {
     OpRun *run = &loop->run;
     ResultRow *row = &run->trial->row;
+    if (loop->options->strict && row->basis == BASIS_CLASS && row->cause == CAUSE_NONE)
+        tally_failure(&run->tally, CAUSE_MISMATCH,
+                      "No recipe fits the output. It lies within the class of right kernels, which --strict refuses.");
     if (!tally_finish(&run->tally, error))
         return false;
     int unproven = run->trial->stopped ? 0 : call_plan_unproven_size(&loop->plan);

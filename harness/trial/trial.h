@@ -7,6 +7,7 @@ typedef struct {
     const Recipe *recipe; /* overrides the subject's; may be NULL */
     const char *label;    /* may be NULL */
     bool skip_diagnosis;
+    bool strict;            /* a kernel that fits only the class fails */
     bool only_listed_calls; /* a size that they leave unproven then makes the row inconclusive */
     /* If set, sees every judged call, with the reference's output. */
     void (*observe)(void *context, const CallRecord *call, const uint16_t *expected);

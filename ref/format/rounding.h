@@ -80,6 +80,27 @@ ALWAYS_INLINE double truncate_half(Half half, double value) {
     return copysign(lesser(half.max, magnitude > fabs(value) ? magnitude - step : magnitude), value);
 }
 
+/* A way of rounding to a 16-bit type. */
+typedef struct {
+    Half half;
+    double tie_nudge, shortfall; /* as in Grid, in steps */
+} Rounding;
+
+ALWAYS_INLINE double round_as(Rounding way, double value) {
+    double step = greater(way.half.least_step, binade(value) * way.half.relative_step);
+    double magnitude = round_to_step(greater(0, fabs(value) * way.tie_nudge - way.shortfall * step), step);
+    return copysign(magnitude > way.half.max ? (way.shortfall > 0 ? way.half.max : INFINITY) : magnitude, value);
+}
+
+/* The type's neighbours of a value. No way of rounding it, and no finer type, gives a result outside them. */
+ALWAYS_INLINE double half_below(Half half, double value) {
+    double nearest = round_half(half, value);
+    return nearest > value ? lesser(half.max, nearest - half_ulp(half, value)) : nearest;
+}
+ALWAYS_INLINE double half_above(Half half, double value) {
+    return -half_below(half, -value);
+}
+
 ALWAYS_INLINE double round_bf16(double value) {
     return round_half(half_of(ELEMENT_BF16), value);
 }
@@ -119,11 +140,22 @@ ALWAYS_INLINE Intervals intervals_at(Intervals row, size_t offset) {
     return (Intervals){row.nominal + offset, row.lo + offset, row.hi + offset};
 }
 
-ALWAYS_INLINE void round_row(Half half, Intervals row, int count) {
+ALWAYS_INLINE void round_row(Rounding way, Intervals row, int count) {
 #pragma omp simd
     for (int i = 0; i < count; i++) {
-        row.nominal[i] = round_half(half, row.nominal[i]);
-        row.lo[i] = (float)round_half(half, row.lo[i]);
-        row.hi[i] = (float)round_half(half, row.hi[i]);
+        row.nominal[i] = round_as(way, row.nominal[i]);
+        row.lo[i] = (float)round_as(way, row.lo[i]);
+        row.hi[i] = (float)round_as(way, row.hi[i]);
+    }
+}
+
+/* Makes room for `roundings` to the nearest at unknown places in a product, and one more, of any kind, at its end. */
+ALWAYS_INLINE void loosen_row(Half half, int roundings, Intervals row, int count) {
+    double share = roundings * half.relative_step / 2, least = roundings * half.least_step / 2;
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        double floor = row.lo[i] == 0 && row.hi[i] == 0 ? 0 : least;
+        row.lo[i] = (float)half_below(half, row.lo[i] - greater(floor, share * fabsf(row.lo[i])));
+        row.hi[i] = (float)half_above(half, row.hi[i] + greater(floor, share * fabsf(row.hi[i])));
     }
 }

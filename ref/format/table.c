@@ -54,6 +54,7 @@ const Format ACTIVATION_FORMATS[] = {
     {"int8_tensor", DYNAMIC(ELEMENT_INT8, ALL_ROWS, 0)},
     {"int8_token", DYNAMIC(ELEMENT_INT8, 1, 0)},
     {"int8_block", DYNAMIC(ELEMENT_INT8, 1, 128)},
+    {"int8_g32", DYNAMIC(ELEMENT_INT8, 1, 32)},
     {0},
 };
 _Static_assert(MAX(COUNT_OF(WEIGHT_FORMATS), COUNT_OF(ACTIVATION_FORMATS)) <= MOST_NAMED_ROWS,

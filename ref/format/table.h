@@ -65,6 +65,13 @@ static inline bool format_is_scaled(const Format *format) {
 static inline bool format_is_mx(const Format *format) {
     return format->scaling == SCALING_MX;
 }
+static inline bool format_has_ordinary_scales(const Format *format) {
+    return format_is_scaled(format) && !format_is_mx(format);
+}
+/* Whether activations in it have one dynamic scale for each token. */
+static inline bool format_scales_tokens(const Format *format) {
+    return format->scaling == SCALING_DYNAMIC && format->block_rows == 1 && !format->block;
+}
 /* Whether activations in it need scales that come with the layer. */
 static inline bool format_has_static_scale(const Format *format) {
     return format->scaling == SCALING_STATIC || format->has_tensor_scale;

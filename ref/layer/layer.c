@@ -38,10 +38,13 @@ static WeightWindow global_window(const Layer *layer, WeightWindow window) {
     return window;
 }
 
+void layer_read_window(const Layer *layer, WeightWindow window, uint8_t *codes, float *scales) {
+    layer->source.read_weights(layer->source.context, global_window(layer, window), codes, scales);
+}
+
 void layer_read_weights(const Layer *layer, int expert, Matrix matrix, int row, int rows, uint8_t *codes,
                         float *scales) {
-    WeightWindow window = layer_rows(layer, expert, matrix, row, rows);
-    layer->source.read_weights(layer->source.context, global_window(layer, window), codes, scales);
+    layer_read_window(layer, layer_rows(layer, expert, matrix, row, rows), codes, scales);
 }
 
 void layer_read_part(const Layer *layer, WeightPart part, WeightWindow window, float *values) {
@@ -65,6 +68,15 @@ bool layer_fits_format(const Layer *layer, const Format *format) {
 
 static int shard_step(const Format *format) {
     return MAX(format->block, format->multiple);
+}
+
+bool layer_tiles_by(const Layer *layer, int width) {
+    const Format *formats[] = {layer->weights, layer->shared ? layer->shared_weights : layer->weights,
+                               layer->activations};
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->block && width % formats[i]->block)
+            return false;
+    return true;
 }
 
 bool layer_select_rank(Layer *layer) {
@@ -96,4 +108,11 @@ bool batch_is_padding(const Batch *batch, const Layer *layer, int token) {
     for (int i = 0; i < layer->hidden; i++)
         largest = MAX(largest, (uint16_t)(x[i] & 0x7FFF));
     return isnan(half_to_float(layer->dtype, largest));
+}
+
+bool batch_reaches_an_expert(const Batch *batch, const Layer *layer, int token) {
+    for (int slot = 0; slot < layer->top_k; slot++)
+        if (layer_local_expert(layer, batch->ids[(size_t)token * layer->top_k + slot]) >= 0)
+            return !batch_is_padding(batch, layer, token);
+    return false;
 }

@@ -69,6 +69,7 @@ typedef struct {
 
 /* These count experts and rows within the rank. */
 const Format *layer_expert_format(const Layer *layer, int expert);
+void layer_read_window(const Layer *layer, WeightWindow window, uint8_t *codes, float *scales);
 void layer_read_weights(const Layer *layer, int expert, Matrix matrix, int row, int rows, uint8_t *codes,
                         float *scales);
 void layer_read_part(const Layer *layer, WeightPart part, WeightWindow window, float *values);
@@ -87,6 +88,9 @@ int layer_longest_row(const Layer *layer);
 /* Whether the layer's rows are whole blocks of a format that needs that. */
 bool layer_fits_format(const Layer *layer, const Format *format);
 
+/* Whether tiles of this many channels cut no block of its formats. */
+bool layer_tiles_by(const Layer *layer, int width);
+
 /* Sets the rank's sizes and offsets from the global sizes, the formats, tp, ep and rank. Tensor-parallel ranks get
  * whole scale blocks, so the last may be short; the first experts % ep ranks get one more expert.
  * False if the rank is left empty. */
@@ -102,3 +106,5 @@ typedef struct {
 
 bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, Error *error);
 bool batch_is_padding(const Batch *batch, const Layer *layer, int token);
+/* Whether the token is no padding and has an expert on this rank. */
+bool batch_reaches_an_expert(const Batch *batch, const Layer *layer, int token);

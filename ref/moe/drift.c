@@ -16,6 +16,10 @@ double drift_gain_excess(Deviation deviation, TokenNoise noise, const Layer *lay
     bool may_be_rounded =
         recipe->gemm2 == PRECISION_ANY || recipe->weighted == PRECISION_ANY || recipe->combine == PRECISION_ANY;
     truncation += recipe_truncates(recipe) && may_be_rounded ? half_of(layer->dtype).relative_step / 2 : 0;
+    /* Partial sums that are truncated lose more or less in another order. */
+    truncation +=
+        precision_truncates(recipe->combine) * precision_error(recipe->combine, layer->dtype) * layer->top_k / 4;
+    truncation += recipe->class ? 3 * half_of(layer->dtype).relative_step : 0; /* the fit holds it to less */
     return fabs(deviation.along) - (0x1p-11 + truncation) * deviation.signal - 6 * sqrt(deviation.scatter) -
            noise.rescaling * sqrt(deviation.signal);
 }
@@ -37,7 +41,7 @@ static void add_allowances(const Pass *pass, Group group, const Workspace *space
         double *projections = out->projections + (size_t)omp_get_thread_num() * layer->intermediate, sum = 0;
         memset(projections, 0, (size_t)mid->straddle_count * sizeof *projections);
         for (int row = 0; mid->straddle_count && row < layer->hidden; row += TILE_ROWS) {
-            product_load_tile(scratch, layer, route->expert, MATRIX_DOWN, row, TILE_ROWS);
+            product_load_tile(scratch, layer, layer_rows(layer, route->expert, MATRIX_DOWN, row, TILE_ROWS));
             spread_project(&scratch->spread_scratch, &scratch->tile, mid, layer->dtype,
                            out->expected + (size_t)route->row * layer->hidden + row, projections);
         }

@@ -1,6 +1,7 @@
 #include "ref/moe/pass.h"
 
 #include "base/numeric.h"
+#include "ref/recipe/keys.h"
 #include "ref/stage/glu.h"
 #include "ref/stage/rescale.h"
 
@@ -31,8 +32,7 @@ static int compare_routes(const void *left, const void *right) {
 
 static double routing_weight(const Pass *pass, int recipe, int token, int slot) {
     double weight = pass->selection.batch->weights[(size_t)token * pass->layer->top_k + slot];
-    Precision precision = pass->recipes[recipe].route;
-    return precision_rounds(precision) ? round_half(precision_half(precision, pass->layer->dtype), weight) : weight;
+    return round_to(pass->recipes[recipe].route, weight);
 }
 
 static void list_routes(Pass *pass, Selection selection, int first_row, int rows) {
@@ -74,7 +74,8 @@ static void smooth(const Pass *pass, WeightWindow window, Intervals rows, int co
     float *factors = pass_scratch(pass)->smoothing;
     layer_read_part(pass->layer, PART_SMOOTHING, window, factors);
     for (int i = 0; i < count; i++) {
-        Intervals row = intervals_at(rows, (size_t)i * layer_matrix_columns(pass->layer, window.matrix) + window.column);
+        Intervals row =
+            intervals_at(rows, (size_t)i * layer_matrix_columns(pass->layer, window.matrix) + window.column);
         rescale_row(row, window.columns, (Rescaling){1, .factors = factors}, row);
     }
 }
@@ -88,11 +89,23 @@ static void expert_input(const Pass *pass, const Route *route, Intervals row) {
         row.nominal[i] = row.lo[i] = row.hi[i] = half_to_float(layer->dtype, x[i]);
     for (int i = 0; layer->weight_at == WEIGHT_AT_INPUT && i < layer->hidden; i++) {
         double product = route->weight * row.nominal[i];
-        row.nominal[i] = pass->recipes[route->recipe].exact ? product : round_half(half_of(layer->dtype), (float)product);
+        row.nominal[i] =
+            pass->recipes[route->recipe].exact ? product : round_half(half_of(layer->dtype), (float)product);
         row.lo[i] = row.hi[i] = (float)row.nominal[i];
     }
     if (layer->smooth)
         smooth(pass, layer_rows(layer, route->expert, MATRIX_GATE, 0, 1), row, 1);
+    if (pass->recipes[route->recipe].class && (layer->smooth || layer->weight_at == WEIGHT_AT_INPUT))
+        loosen_row(half_of(layer->dtype), layer->weight_at == WEIGHT_AT_INPUT, row, layer->hidden);
+}
+
+/* Then activations are not quantised, but only stored. */
+static bool has_own_type(const Layer *layer) {
+    return layer->activations->code == layer->dtype;
+}
+
+static Precision before_bias(const Layer *layer, const Recipe *recipe, Precision stage) {
+    return layer->bias && recipe->bias == BIAS_LATE ? stage : PRECISION_F32;
 }
 
 static void quantize_input(const Pass *pass, const Route *route, Workspace own) {
@@ -102,9 +115,16 @@ static void quantize_input(const Pass *pass, const Route *route, Workspace own) 
     expert_input(pass, route, row);
     *own.operands = (Operand){.recipe = recipe,
                               .bias_factor = layer->weight_at != WEIGHT_AT_GEMM1,
+                              .before_bias = before_bias(layer, recipe, recipe->gemm1),
                               .straddles = own.straddles,
                               .scale_errors = own.scale_errors};
-    Quantizer quantizer = {layer->activations, recipe->x_rule, layer->x_scale, pass->x_amax[route->recipe]};
+    Quantizer quantizer = {layer->activations,
+                           recipe->x_rule,
+                           layer->x_scale,
+                           pass->x_amax[route->recipe],
+                           recipe->x_block,
+                           recipe->fp8_max,
+                           recipe->class && has_own_type(layer)};
     operand_quantize(own.operands, row, layer->hidden, &quantizer);
 }
 
@@ -115,12 +135,14 @@ static double glu_weight(const Layer *layer, const Route *route) {
 static void project(const Pass *pass, Group group, const Workspace *space, Matrix matrix, int row, int rows) {
     ThreadScratch *scratch = pass_scratch(pass);
     Intervals out = matrix == MATRIX_GATE ? scratch->gate : scratch->up;
-    product_load_tile(&scratch->product, pass->layer, group.expert, matrix, row, rows);
-    product_compute(&scratch->product, &(Product){space->operands, space->x_values, group.count, out, TILE_ROWS, NULL});
+    product_load_tile(&scratch->product, pass->layer, layer_rows(pass->layer, group.expert, matrix, row, rows));
+    product_compute(&scratch->product, &(Product){space->operands, space->x_values, group.count, pass->layer->hidden,
+                                                  out, TILE_ROWS, NULL, NULL});
     for (int i = 0; pass->layer->weight_at == WEIGHT_AT_GEMM1 && i < group.count; i++)
         rescale_row(intervals_at(out, i * TILE_ROWS), scratch->product.tile.rows,
                     (Rescaling){pass->routes[group.first + i].weight, pass->selection.batch->weight_error,
-                                .addends = scratch->product.bias}, intervals_at(out, i * TILE_ROWS));
+                                .addends = scratch->product.bias},
+                    intervals_at(out, i * TILE_ROWS));
 }
 
 static void first_gemm_tile(const Pass *pass, Group group, const Workspace *space, int row, int rows) {
@@ -135,16 +157,33 @@ static void first_gemm_tile(const Pass *pass, Group group, const Workspace *spac
                   intervals_at(scratch->gate, i * TILE_ROWS), intervals_at(scratch->up, i * TILE_ROWS),
                   scratch->product.tile.rows, intervals_at(space->mid, (size_t)i * layer->intermediate + row));
     }
-    if (layer->smooth)
-        smooth(pass, (WeightWindow){group.expert, MATRIX_DOWN, 0, 1, row, scratch->product.tile.rows}, space->mid, group.count);
+    if (!layer->smooth)
+        return;
+    smooth(pass, (WeightWindow){group.expert, MATRIX_DOWN, 0, 1, row, scratch->product.tile.rows}, space->mid,
+           group.count);
+    for (int i = 0; i < group.count; i++)
+        if (pass->recipes[pass->routes[group.first + i].recipe].class)
+            loosen_row(half_of(layer->dtype), 0, intervals_at(space->mid, (size_t)i * layer->intermediate + row),
+                       scratch->product.tile.rows);
 }
 
-static void quantize_mid(const Pass *pass, const Route *route, Workspace own) {
+void pass_quantize_mid(const Pass *pass, const Route *route, Workspace own) {
     const Layer *layer = pass->layer;
     const Recipe *recipe = &pass->recipes[route->recipe];
     own.operands->bias_factor = glu_weight(layer, route);
-    Quantizer quantizer = {layer->activations, recipe->mid_rule, layer->mid_scale, pass->mid_amax[route->recipe]};
+    own.operands->before_bias = before_bias(layer, recipe, recipe->gemm2);
+    bool is_final = recipe->glu == PRECISION_NONE ||
+                    (has_own_type(layer) && (recipe->class || (precision_rounds(recipe->glu) && !layer->smooth)));
+    Quantizer quantizer = {layer->activations,
+                           recipe->mid_rule,
+                           layer->mid_scale,
+                           pass->mid_amax[route->recipe],
+                           recipe->mid_block,
+                           recipe->mid_max ? recipe->mid_max : recipe->fp8_max,
+                           is_final};
     operand_quantize(own.operands, own.mid, layer->intermediate, &quantizer);
+    if (recipe->settled)
+        own.operands->straddle_count = own.operands->scale_count = 0;
 }
 
 static void split_operand(const Workspace *space, int place, const double *values, int columns, bool pays) {
@@ -170,7 +209,7 @@ static void run_group(const Pass *pass, Group group, const Workspace *space, boo
         return;
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
     for (int i = 0; i < group.count; i++) {
-        quantize_mid(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
+        pass_quantize_mid(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
         split_operand(space, i, space->mid.nominal, layer->intermediate, splits);
     }
 }
@@ -199,6 +238,11 @@ void pass_run(Pass *pass, int first_row, int rows, GroupVisitor *visit, void *co
     run_routes(pass, true, visit, context);
 }
 
+void pass_run_to_glu(Pass *pass, int first_row, int rows, GroupVisitor *visit, void *context) {
+    list_routes(pass, pass->selection, first_row, rows);
+    run_routes(pass, false, visit, context);
+}
+
 static void measure_mid(const Pass *pass, Group group, const Workspace *space, void *context) {
     (void)context;
     int length = pass->layer->intermediate;
@@ -211,7 +255,8 @@ static void measure_mid(const Pass *pass, Group group, const Workspace *space, v
 }
 
 /* Per-tensor scales depend on the whole batch, so it takes a pass of its own to find them. Every token counts towards
- * the input's scale, wherever it is routed; with the weight on the input or with smoothing, every route of this rank does. */
+ * the input's scale, wherever it is routed; with the weight on the input or with smoothing, every route of this rank
+ * does. */
 static void measure_tensors(Pass *pass) {
     const Layer *layer = pass->layer;
     const Batch *batch = pass->selection.batch;
@@ -224,7 +269,8 @@ static void measure_tensors(Pass *pass) {
                 int expert = layer_local_expert(layer, batch->ids[(size_t)token * layer->top_k + slot]);
                 if (per_route && expert < 0)
                     continue;
-                expert_input(pass, &(Route){token, recipe, 0, slot, expert, routing_weight(pass, recipe, token, slot)}, row);
+                expert_input(pass, &(Route){token, recipe, 0, slot, expert, routing_weight(pass, recipe, token, slot)},
+                             row);
                 pass->x_amax[recipe] = amax_merge(pass->x_amax[recipe], amax_of(row, layer->hidden));
             }
     for (int first = 0, rows = batch->tokens * pass->recipe_count; first < rows; first += pass->chunk_rows) {
@@ -237,7 +283,7 @@ static void allocate_buffers(Pass *pass, int rows) {
     const Layer *layer = pass->layer;
     Arena *arena = &pass->arena;
     size_t hidden = (size_t)layer->hidden;
-    int most_rows = (int)MAX(1, CHUNK_BYTES / (hidden * INTERVAL_BYTES * layer->top_k));
+    int most_rows = (int)MAX(1, CHUNK_BYTES / (hidden * INTERVAL_BYTES * layer->top_k * pass->tiles));
     pass->chunk_rows = CEIL_DIV(rows, CEIL_DIV(rows, most_rows));
     size_t routes = (size_t)pass->chunk_rows * layer->top_k;
     int threads = omp_get_max_threads(), most_routes = (int)MAX(1, SPACE_BYTES / workspace_route_bytes(layer));
@@ -249,10 +295,12 @@ static void allocate_buffers(Pass *pass, int rows) {
     pass->groups = ARENA_NEW(arena, Group, routes);
     pass->threads = ARENA_NEW(arena, ThreadScratch, threads);
     for (int thread = 0; pass->threads && thread < threads; thread++)
-        pass->threads[thread] =
-            (ThreadScratch){product_scratch(layer, operands, arena), intervals_allocate(operands * TILE_ROWS, arena),
-                            intervals_allocate(operands * TILE_ROWS, arena), ARENA_NEW(arena, float, hidden),
-                            ARENA_NEW(arena, float, hidden), ARENA_NEW(arena, float, layer_longest_row(layer))};
+        pass->threads[thread] = (ThreadScratch){product_scratch(layer, operands, arena),
+                                                intervals_allocate(operands * TILE_ROWS, arena),
+                                                intervals_allocate(operands * TILE_ROWS, arena),
+                                                ARENA_NEW(arena, float, hidden),
+                                                ARENA_NEW(arena, float, hidden),
+                                                ARENA_NEW(arena, float, layer_longest_row(layer))};
 }
 
 bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
@@ -263,7 +311,11 @@ bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe
     if (!layer_fits_format(layer, layer->activations))
         return FAIL(error, "%s activations need sizes that are multiples of %d, not %d and %d",
                     layer->activations->name, layer->activations->multiple, layer->hidden, layer->intermediate);
-    bool per_tensor = format_ties_tokens(layer->activations);
+    pass->tile = recipes->tile ? MIN(recipes->tile, layer->intermediate) : layer->intermediate;
+    pass->tiles = CEIL_DIV(layer->intermediate, pass->tile);
+    if (!recipe_suits(recipes, layer))
+        return FAIL(error, "the recipe's tile=%d cuts a block of values that share a scale", pass->tile);
+    bool per_tensor = format_ties_tokens(layer->activations) && !recipes->exact;
     pass->recipes = arena_copy(&pass->arena, recipes, recipe_count * sizeof *recipes);
     pass->x_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);
     pass->mid_amax = ARENA_NEW(&pass->arena, Amax, recipe_count);

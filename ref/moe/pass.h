@@ -25,7 +25,7 @@ typedef struct {
     ProductScratch product;
     Intervals gate, up; /* [operands][TILE_ROWS] */
     float *x_lo, *x_hi; /* [hidden] */
-    float *smoothing; /* room for the longest row */
+    float *smoothing;   /* room for the longest row */
 } ThreadScratch;
 
 typedef struct Pass Pass;
@@ -37,8 +37,9 @@ struct Pass {
     Selection selection;
     Recipe *recipes;
     int recipe_count;
-    int chunk_rows; /* the most rows that pass_run takes */
-    Route *routes;  /* of the latest pass_run */
+    int tile, tiles; /* of GEMM 2: the channels in each, and how many there are */
+    int chunk_rows;  /* the most rows that pass_run takes */
+    Route *routes;   /* of the latest pass_run */
     int route_count;
     ThreadScratch *threads;
 
@@ -54,6 +55,9 @@ bool pass_open(Pass *pass, const Layer *layer, Selection selection, const Recipe
 void pass_close(Pass *pass);
 /* Takes result rows from `first_row` on through GEMM 1 and the GLU, and shows each group to `visit`. */
 void pass_run(Pass *pass, int first_row, int rows, GroupVisitor *visit, void *context);
+/* The same, but it leaves m for `visit` to quantise, with the function after it. */
+void pass_run_to_glu(Pass *pass, int first_row, int rows, GroupVisitor *visit, void *context);
+void pass_quantize_mid(const Pass *pass, const Route *route, Workspace own);
 /* The calling thread's. */
 ThreadScratch *pass_scratch(const Pass *pass);
 

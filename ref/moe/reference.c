@@ -8,7 +8,8 @@
 bool envelope_allocate(Envelope *envelope, int tokens, const Layer *layer, Arena *arena, Error *error) {
     int hidden = layer->hidden;
     Intervals values = intervals_allocate((size_t)tokens * hidden, arena);
-    *envelope = (Envelope){tokens, hidden, values.nominal, values.lo, values.hi, ARENA_NEW(arena, TokenNoise, tokens), layer->dtype};
+    *envelope = (Envelope){
+        tokens, hidden, values.nominal, values.lo, values.hi, ARENA_NEW(arena, TokenNoise, tokens), layer->dtype};
     return (values.nominal && values.lo && values.hi && envelope->noise) ||
            FAIL(error, "out of memory for the reference of %d tokens", tokens);
 }
@@ -20,7 +21,8 @@ Envelope envelope_rows(const Envelope *envelope, int first, int tokens) {
                       envelope->y + offset,
                       envelope->lo + offset,
                       envelope->hi + offset,
-                      envelope->noise + first, envelope->dtype};
+                      envelope->noise + first,
+                      envelope->dtype};
 }
 
 static double round_output(const Envelope *envelope, size_t index, const Recipe *recipe) {
@@ -39,25 +41,36 @@ void envelope_round(Envelope *envelope, const Recipe *recipe) {
         envelope->y[i] = round_output(envelope, i, recipe);
 }
 
-/* GEMM 2's results for one chunk of rows, in the order of the pass's routes. */
+/* GEMM 2's results for one chunk of rows. Each array is [tile][route], in the order of the pass's routes. */
 typedef struct {
     Intervals z;
+    float *norms;
     ProductVariance *variances;
+    size_t routes;      /* the most */
     int *route_of_slot; /* [row][top_k], or -1 */
-    Term *terms;        /* [thread][top_k] */
+    Term *terms;        /* [thread][top_k × tiles] */
 } Results;
 
 static void second_gemm(const Pass *pass, Group group, const Workspace *space, void *context) {
     const Results *results = context;
     const Layer *layer = pass->layer;
+    size_t hidden = (size_t)layer->hidden, length = (size_t)layer->intermediate;
     int height = product_tile_rows(layer->hidden, group.left);
+    Operand parts[GROUP_OPERANDS];
+    const Operand *operands = pass->tiles > 1 ? parts : space->operands;
+    for (int column = 0; column < layer->intermediate; column += pass->tile) {
+        int columns = MIN(pass->tile, layer->intermediate - column);
+        size_t first = column / pass->tile * results->routes + group.first;
+        for (int i = 0; pass->tiles > 1 && i < group.count; i++)
+            parts[i] = operand_take_part(&space->operands[i], intervals_at(space->mid, i * length), column, columns);
 #pragma omp taskloop grainsize(1)
-    for (int row = 0; row < layer->hidden; row += height) {
-        ProductScratch *scratch = &pass_scratch(pass)->product;
-        product_load_tile(scratch, layer, group.expert, MATRIX_DOWN, row, height);
-        product_compute(scratch, &(Product){space->operands, space->mid.nominal, group.count,
-                                            intervals_at(results->z, (size_t)group.first * layer->hidden + row),
-                                            (size_t)layer->hidden, results->variances + group.first});
+        for (int row = 0; row < layer->hidden; row += height) {
+            ProductScratch *scratch = &pass_scratch(pass)->product;
+            product_load_tile(scratch, layer, (WeightWindow){group.expert, MATRIX_DOWN, row, height, column, columns});
+            product_compute(scratch, &(Product){operands, space->mid.nominal + column, group.count, layer->intermediate,
+                                                intervals_at(results->z, first * hidden + row), hidden,
+                                                results->variances + first, results->norms + first * hidden + row});
+        }
     }
 }
 
@@ -70,19 +83,22 @@ static void combine_row(const Pass *pass, const Results *results, const int *rou
             y.nominal[i] = y.lo[i] = y.hi[i] = NAN;
         return;
     }
-    Term *terms = results->terms + (size_t)omp_get_thread_num() * layer->top_k;
+    Term *terms = results->terms + (size_t)omp_get_thread_num() * layer->top_k * pass->tiles;
     int count = 0;
     for (const int *route = routes; route < routes + layer->top_k; route++)
-        if (*route >= 0)
-            terms[count++] = (Term){intervals_at(results->z, (size_t)*route * layer->hidden),
-                                    route_output_weight(layer, &pass->routes[*route]), selection.batch->weight_error,
-                                    results->variances[*route]};
+        for (int tile = 0; *route >= 0 && tile < pass->tiles; tile++) {
+            size_t place = tile * results->routes + *route;
+            terms[count++] =
+                (Term){intervals_at(results->z, place * layer->hidden), results->norms + place * layer->hidden,
+                       route_output_weight(layer, &pass->routes[*route]), selection.batch->weight_error,
+                       results->variances[place]};
+        }
     combine_terms(terms, count, &pass->recipes[row / selection.count], layer, y, out.noise);
 }
 
 static void evaluate_chunk(Pass *pass, Results *results, int first, int rows, const Envelope *envelope) {
     size_t top_k = (size_t)pass->layer->top_k;
-    memset(results->variances, 0, rows * top_k * sizeof *results->variances);
+    memset(results->variances, 0, pass->tiles * results->routes * sizeof *results->variances);
     pass_run(pass, first, rows, second_gemm, results);
     memset(results->route_of_slot, -1, rows * top_k * sizeof *results->route_of_slot);
     for (int route = 0; route < pass->route_count; route++)
@@ -94,19 +110,34 @@ static void evaluate_chunk(Pass *pass, Results *results, int first, int rows, co
                     envelope_rows(envelope, row, 1));
 }
 
-bool reference_evaluate_many(const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
-                             Envelope *envelope, Error *error) {
+static bool evaluate_in_one_pass(const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
+                                 const Envelope *envelope, Error *error) {
     Pass pass;
     if (!pass_open(&pass, layer, selection, recipes, recipe_count, error))
         return false;
-    size_t routes = (size_t)pass.chunk_rows * layer->top_k;
-    Results results = {intervals_allocate(routes * layer->hidden, &pass.arena),
-                       ARENA_NEW(&pass.arena, ProductVariance, routes), ARENA_NEW(&pass.arena, int, routes),
-                       ARENA_NEW(&pass.arena, Term, (size_t)omp_get_max_threads() * layer->top_k)};
+    size_t routes = (size_t)pass.chunk_rows * layer->top_k, terms = routes * pass.tiles;
+    Results results = {intervals_allocate(terms * layer->hidden, &pass.arena),
+                       ARENA_NEW(&pass.arena, float, terms * layer->hidden),
+                       ARENA_NEW(&pass.arena, ProductVariance, terms),
+                       routes,
+                       ARENA_NEW(&pass.arena, int, routes),
+                       ARENA_NEW(&pass.arena, Term, (size_t)omp_get_max_threads() * layer->top_k * pass.tiles)};
     bool ok = !pass.arena.failed || FAIL(error, "out of memory for the reference of %d tokens", selection.count);
     for (int first = 0, rows = selection.count * recipe_count; ok && first < rows; first += pass.chunk_rows)
         evaluate_chunk(&pass, &results, first, MIN(pass.chunk_rows, rows - first), envelope);
     pass_close(&pass);
+    return ok;
+}
+
+bool reference_evaluate_many(const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
+                             Envelope *envelope, Error *error) {
+    bool ok = true;
+    for (int first = 0, end = 0; ok && first < recipe_count; first = end) {
+        while (end < recipe_count && recipes_share_pass(&recipes[first], &recipes[end]))
+            end++;
+        Envelope part = envelope_rows(envelope, first * selection.count, (end - first) * selection.count);
+        ok = evaluate_in_one_pass(layer, selection, recipes + first, end - first, &part, error);
+    }
     return ok;
 }
 

@@ -34,7 +34,7 @@ typedef struct {
 } Selection;
 int selection_token(Selection selection, int place);
 
-/* Evaluates the tokens under several recipes in one pass over the weights. The envelope has count × recipe_count rows,
- * recipe by recipe. The recipes agree in `dequant`, `promote` and `exact`. */
+/* Evaluates the tokens under several recipes, in one pass over the weights for each run of them that can share one.
+ * The envelope has count × recipe_count rows, recipe by recipe. */
 bool reference_evaluate_many(const Layer *layer, Selection selection, const Recipe *recipes, int recipe_count,
                              Envelope *envelope, Error *error);

@@ -15,6 +15,7 @@ Recipe recipe_unknown(void) {
                     .combine = PRECISION_ANY,
                     .x_rule = RULE_ANY,
                     .mid_rule = RULE_ANY,
+                    .sigmoid_bits = 24,
                     .bits = 24};
 }
 
@@ -22,10 +23,40 @@ bool recipe_truncates(const Recipe *recipe) {
     return recipe->output == OUTPUT_TRUNCATE && !precision_rounds(recipe->combine);
 }
 
+bool recipe_is_declared(const Recipe *recipe) {
+    Recipe nothing = recipe_unknown();
+    nothing.repeatable = recipe->repeatable;
+    return !recipe_equal(recipe, &nothing);
+}
+
+bool recipe_is_coarse(const Recipe *recipe) {
+    return recipe->class || recipe->bits < 24 || recipe->sigmoid_bits < 24 || recipe->split_k > 1;
+}
+
+Recipe recipe_class(const Recipe *recipe) {
+    Recipe class = recipe_unknown();
+    class.class = true;
+    for (const RecipeKey *key = RECIPE_KEYS; key->name; key++)
+        if (key->of_quantiser)
+            recipe_set(&class, key, recipe_get(recipe, key));
+    return class;
+}
+
+bool recipes_share_pass(const Recipe *a, const Recipe *b) {
+    return a->dequant == b->dequant && a->promote == b->promote && a->exact == b->exact && a->tile == b->tile &&
+           a->mid_block == b->mid_block && a->x_block == b->x_block;
+}
+
 Recipe recipe_plain(Recipe recipe) {
     for (const RecipeKey *key = RECIPE_KEYS; key->name; key++)
         if (recipe_is_any(&recipe, key))
             recipe_set(&recipe, key, key->choices == SCALE_RULE_NAMES ? RULE_RCEIL : 0);
+    return recipe;
+}
+
+Recipe recipe_exact(void) {
+    Recipe recipe = recipe_plain(recipe_unknown());
+    recipe.exact = true;
     return recipe;
 }
 
@@ -36,6 +67,8 @@ static bool parse_value(const RecipeKey *key, const char *text, Recipe *recipe, 
         bool is_f32 = names_find(key->choices, "f32") == 0 && names_equal(text, "fp32");
         if (!is_f32 && !names_choose(key->choices, "value", text, &choice, error))
             return false;
+        if (choice == PRECISION_ANY && key->choices == PRECISION_NAMES && key->unknown == UNKNOWN_REFUSED)
+            return FAIL(error, "it cannot be 'any'");
         value = choice;
     } else {
         char *end = NULL;
@@ -86,10 +119,8 @@ bool recipe_amend(Recipe *recipe, const char *text, Error *error) {
 bool recipe_parse(Recipe *recipe, const char *text, Error *error) {
     enum { GATE_KEY = 1 };
     *recipe = recipe_unknown();
-    if (names_equal(text, "exact")) {
-        *recipe = recipe_plain(*recipe);
-        recipe->exact = true;
-    }
+    if (names_equal(text, "exact"))
+        *recipe = recipe_exact();
     if (recipe->exact || names_equal(text, "any"))
         return true;
     bool given[MOST_NAMED_ROWS] = {false}, ok = apply_items(recipe, text, given, error);
@@ -127,5 +158,5 @@ bool recipe_equal(const Recipe *a, const Recipe *b) {
     for (const RecipeKey *key = RECIPE_KEYS; key->name; key++)
         if (recipe_get(a, key) != recipe_get(b, key))
             return false;
-    return a->exact == b->exact;
+    return a->exact == b->exact && a->settled == b->settled;
 }

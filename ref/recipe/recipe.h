@@ -3,29 +3,12 @@
 
 #include "base/text.h"
 #include "ref/format/quantize.h"
-#include "ref/format/rounding.h"
-
-/* From most to least precise. */
-typedef enum { PRECISION_F32, PRECISION_FP16, PRECISION_BF16, PRECISION_ANY } Precision;
-
-/* Whether it is known to be a 16-bit type. */
-static inline bool precision_rounds(Precision precision) {
-    return precision == PRECISION_FP16 || precision == PRECISION_BF16;
-}
-static inline Precision precision_of(Element half) {
-    return half == ELEMENT_FP16 ? PRECISION_FP16 : PRECISION_BF16;
-}
-/* The type that it rounds to. Where it does not say, that of the layer. */
-ALWAYS_INLINE Half precision_half(Precision precision, Element dtype) {
-    return half_of(precision == PRECISION_FP16 ? ELEMENT_FP16 : precision == PRECISION_BF16 ? ELEMENT_BF16 : dtype);
-}
-ALWAYS_INLINE void round_row_to(Precision precision, Intervals row, int count) {
-    if (precision_rounds(precision))
-        round_row(precision_half(precision, ELEMENT_BF16), row, count);
-}
+#include "ref/recipe/precision.h"
 
 typedef enum { FP8_FN, FP8_FNUZ } Fp8Flavour;
 typedef enum { OUTPUT_NEAREST, OUTPUT_TRUNCATE } OutputRounding;
+typedef enum { BIAS_EARLY, BIAS_LATE } BiasPlace;
+typedef enum { TERMS_PLAIN, TERMS_FP8 } TermStorage;
 
 typedef struct {
     Precision gemm1, gate, glu;         /* before GEMM 2: `any` is resolved by search */
@@ -33,19 +16,29 @@ typedef struct {
     ScaleRule x_rule, mid_rule;
     Ties ties;
     Fp8Flavour fp8;
-    double fp8_max;      /* 0: the format's */
-    OutputRounding int8; /* how activations become integers */
-    double scale_floor;  /* least block maximum that a dynamic or MX scale is made from; 0: none */
+    double fp8_max;         /* 0: the format's */
+    double mid_max;         /* 0: the same for Q(m) */
+    int x_block, mid_block; /* the columns that share a dynamic scale; 0: as the format says */
+    OutputRounding int8;    /* how activations become integers */
+    double scale_floor;     /* least block maximum that a dynamic or MX scale is made from; 0: none */
     Precision dequant;
     Precision route; /* the routing weights */
     OutputRounding output;
+    BiasPlace bias;
+    TermStorage terms;
+    int tile;    /* channels of GEMM 2 that make one term of the sum; 0: all */
+    int split_k; /* GEMM 1's partial sums in 16 bits; 0 or 1: none */
+    int sigmoid_bits;
     int bits, promote;
+    bool class; /* any step may be rounded to the layer's type, or not */
     bool repeatable;
-    bool exact; /* nothing is rounded or quantised */
+    bool exact;   /* nothing is rounded or quantised */
+    bool settled; /* no key: Q(m) is taken to be its nominal value, which leaves the errors that come after it */
 } Recipe;
 
 /* The empty recipe: every key is `any` or has its default. */
 Recipe recipe_unknown(void);
+Recipe recipe_exact(void);
 bool recipe_parse(Recipe *recipe, const char *text, Error *error);
 /* Sets the keys that `text` gives, and leaves the rest. */
 bool recipe_amend(Recipe *recipe, const char *text, Error *error);
@@ -56,5 +49,13 @@ void recipe_format(const Recipe *recipe, Text *text);
 bool recipe_equal(const Recipe *a, const Recipe *b);
 /* A sum that is kept in 16 bits has no fp32 result to truncate. */
 bool recipe_truncates(const Recipe *recipe);
+/* Whether it says anything of the kernel's arithmetic. */
+bool recipe_is_declared(const Recipe *recipe);
+/* Whether it leaves Q(m) so uncertain that the envelope alone is too wide to tell. */
+bool recipe_is_coarse(const Recipe *recipe);
+/* The class of kernels that quantise as this one does. */
+Recipe recipe_class(const Recipe *recipe);
+/* Whether the reference can take both through one pass. */
+bool recipes_share_pass(const Recipe *a, const Recipe *b);
 /* With each `any` replaced by f32 or rceil. */
 Recipe recipe_plain(Recipe recipe);

@@ -10,10 +10,12 @@ typedef struct {
 } TokenNoise;
 
 typedef struct {
-    Intervals z; /* GEMM 2's result */
+    Intervals z;        /* GEMM 2's result, or one tile's share of it */
+    const float *norms; /* in the class: √Σ of the squares of the products in each */
     double weight, weight_error;
     ProductVariance variance;
 } Term;
 
 /* Fills out[layer->hidden] and *noise. The nominal result takes the terms in the order given. */
-void combine_terms(const Term *terms, int count, const Recipe *recipe, const Layer *layer, Intervals out, TokenNoise *noise);
+void combine_terms(const Term *terms, int count, const Recipe *recipe, const Layer *layer, Intervals out,
+                   TokenNoise *noise);

@@ -17,6 +17,7 @@ ALWAYS_INLINE double exponential(double x) {
 typedef struct {
     Curve curve;
     double alpha, cap;
+    double sigmoid_error; /* absolute */
 } Shape;
 
 ALWAYS_INLINE double curve_at(Shape shape, double g) {
@@ -78,6 +79,7 @@ ALWAYS_INLINE void apply_curve(Shape shape, Intervals row, int count) {
         double lo = (row.lo[i] < dip) & (dip < row.hi[i]) ? lowest : lesser(left, right);
         double hi = greater(left, right), size = far_end(lo, hi);
         double slack = EPSILON * curve_slack(shape, far_end(row.lo[i], row.hi[i]), size);
+        slack += shape.sigmoid_error * far_end(row.lo[i], row.hi[i]);
         slack = size < 0x1p-110 ? greater(slack, size) : slack;
         row.nominal[i] = curve_at(shape, row.nominal[i]);
         row.lo[i] = (float)(lo - slack);
@@ -108,14 +110,23 @@ ALWAYS_INLINE void multiply_rows(Intervals gate, Intervals up, int count, double
     }
 }
 
+/* A curve's argument may be rounded once more, as alpha·g is. A sigmoid that is made from 1 + erf or 1 + tanh loses to
+ * cancellation what a coarse one would. */
 ALWAYS_INLINE void activate(const Layer *layer, const Recipe *recipe, Intervals gate, int count) {
+    Half half = half_of(layer->dtype);
+    Curve curve = layer->glu->curve;
+    double sigmoid_error = recipe->sigmoid_bits < 24 && curve != CURVE_RELU2 ? ldexp(1, -recipe->sigmoid_bits) : 0;
     round_row_to(recipe->gemm1, gate, count);
+    if (recipe->class) {
+        loosen_row(half, 1, gate, count);
+        sigmoid_error += curve == CURVE_RELU2 ? 0 : greater(0x1p-12, half.relative_step / 4);
+    }
     if (!layer->glu->limits_after)
         clamp_row(gate, count, -INFINITY, layer->limit);
-    if (layer->glu->curve == CURVE_SILU) /* apart, so that its loop vectorises */
-        apply_curve((Shape){CURVE_SILU, layer->alpha, 0}, gate, count);
+    if (curve == CURVE_SILU) /* apart, so that its loop vectorises */
+        apply_curve((Shape){CURVE_SILU, layer->alpha, 0, sigmoid_error}, gate, count);
     else
-        apply_curve((Shape){layer->glu->curve, layer->alpha, layer->gate_cap}, gate, count);
+        apply_curve((Shape){curve, layer->alpha, layer->gate_cap, sigmoid_error}, gate, count);
     if (layer->glu->limits_after)
         clamp_row(gate, count, -INFINITY, layer->limit);
     round_row_to(recipe->gate, gate, count);
@@ -123,17 +134,23 @@ ALWAYS_INLINE void activate(const Layer *layer, const Recipe *recipe, Intervals 
 
 ALWAYS_INLINE void glu_apply_body(const Layer *layer, const Recipe *recipe, double factor, Intervals gate, Intervals up,
                                   int count, Intervals out) {
+    /* In the class: the sigmoid and the steps within it, the gate, up + beta, and a weight or a scale. */
+    enum { CLASS_ROUNDINGS = 4 };
     activate(layer, recipe, gate, count);
     if (layer->glu->gated) {
         round_row_to(recipe->gemm1, up, count);
+        if (recipe->class)
+            loosen_row(half_of(layer->dtype), 0, up, count);
         clamp_row(up, count, -layer->limit, layer->limit);
         if (layer->up_cap)
-            apply_curve((Shape){CURVE_CAP, 1, layer->up_cap}, up, count);
+            apply_curve((Shape){CURVE_CAP, 1, layer->up_cap, 0}, up, count);
         multiply_rows(gate, up, count, layer->beta, factor, out);
     } else {
         rescale_row(gate, count, (Rescaling){.factor = factor}, out);
     }
     round_row_to(recipe->glu, out, count);
+    if (recipe->class)
+        loosen_row(half_of(layer->dtype), CLASS_ROUNDINGS, out, count);
 }
 VECTORISED(extern, glu_apply,
            (const Layer *layer, const Recipe *recipe, double factor, Intervals gate, Intervals up, int count,

@@ -139,8 +139,8 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
             quantize_mx_block(intervals_at(row, start), element, grid, quantizer->rule, recipe);
         return;
     }
-    if (recipe->fp8_max > 0 && format->code == ELEMENT_E4M3FN)
-        grid.max = lesser(grid.max, recipe->fp8_max);
+    if (quantizer->fp8_max > 0 && format->code == ELEMENT_E4M3FN)
+        grid.max = lesser(grid.max, quantizer->fp8_max);
     if (recipe->int8 == OUTPUT_TRUNCATE && element_is_integer(element))
         grid.shortfall = 0.5 - 0x1p-40;
     if (format->scaling == SCALING_STATIC) {
@@ -150,7 +150,8 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
         for (int start = 0; start < count; start += LEAST_BLOCK)
             quantize_two_level_block(intervals_at(row, start), grid, quantizer, recipe);
     } else if (format->scaling == SCALING_DYNAMIC) {
-        int block = operand->scale_block = format->block ? format->block : count;
+        int own = format_scales_tokens(format) ? quantizer->block : format->block;
+        int block = operand->scale_block = own ? own : count;
         for (int start = 0; start < count; start += block) {
             Intervals part = intervals_at(row, start);
             int length = MIN(block, count - start);
@@ -158,7 +159,9 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
             quantize_dynamic(operand, part, length, grid, amax);
         }
     }
-    Precision last = format_is_scaled(format) ? recipe->dequant : precision_of(format->code);
+    Precision last = format_is_scaled(format) ? recipe->dequant
+                     : quantizer->keeps_row   ? PRECISION_NONE
+                                              : precision_of(format->code);
     if (precision_rounds(last)) {
         round_row_to(last, row, count);
         operand->scale = 1;
@@ -180,12 +183,8 @@ ALWAYS_INLINE void list_straddles(Operand *operand, Intervals row, int count) {
     operand->reach_factor = radius_squares > 0 ? reach_squares / radius_squares : 0;
 }
 
-ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
-    operand->straddle_count = operand->scale_count = 0;
-    operand->largest_scale_error = operand->reach_factor = 0;
-    operand->scale = 1;
-    if (!operand->recipe->exact)
-        quantize_row(operand, row, count, quantizer);
+/* Returns the width of the widest interval. */
+ALWAYS_INLINE double describe_row(Operand *operand, Intervals row, int count) {
     double square_sum = 0, max = 0, grain = INFINITY, widest = 0;
 #pragma omp simd reduction(+ : square_sum) reduction(max : max, widest) reduction(min : grain)
     for (int i = 0; i < count; i++) {
@@ -197,10 +196,35 @@ ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int co
     }
     operand->norm = sqrt(square_sum);
     operand->max = max;
-    operand->unit = max > 0 ? binade(max) : 1;
     operand->grain = widest > 0 || operand->scale_count ? 0 : grain;
+    return widest;
+}
+
+ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
+    operand->straddle_count = operand->scale_count = 0;
+    operand->largest_scale_error = operand->reach_factor = 0;
+    operand->scale = 1;
+    if (!operand->recipe->exact)
+        quantize_row(operand, row, count, quantizer);
+    double widest = describe_row(operand, row, count);
+    operand->unit = operand->max > 0 ? binade(operand->max) : 1;
     if (widest > 0 && !operand->recipe->exact)
         list_straddles(operand, row, count);
 }
 VECTORISED(extern, operand_quantize, (Operand * operand, Intervals row, int count, const Quantizer *quantizer),
            (operand, row, count, quantizer))
+
+Operand operand_take_part(Operand *whole, Intervals row, int first, int count) {
+    Operand part = *whole;
+    part.bias_factor = first ? 0 : whole->bias_factor;
+    part.split.holds = false;
+    for (part.straddle_count = 0; whole->straddle_count && whole->straddles->channel < first + count;
+         whole->straddle_count--, whole->straddles++, part.straddle_count++)
+        whole->straddles->channel -= first;
+    if (whole->scale_count > 1) {
+        part.scale_errors += first / whole->scale_block;
+        part.scale_count = CEIL_DIV(count, whole->scale_block);
+    }
+    describe_row(&part, intervals_at(row, first), count);
+    return part;
+}

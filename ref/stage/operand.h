@@ -16,7 +16,8 @@ typedef struct {
 typedef struct {
     const Recipe *recipe;
     double bias_factor;
-    Straddle *straddles; /* room for one in every channel; they ascend */
+    Precision before_bias; /* what the sum is rounded to before a late bias is added */
+    Straddle *straddles;   /* room for one in every channel; they ascend */
     int straddle_count;
     float scale;         /* the one that all its codes were multiplied by, or 1 */
     double unit;         /* a power of two near `max`, which keeps fp32 squares from underflowing */
@@ -43,7 +44,13 @@ typedef struct {
     ScaleRule rule;
     double static_scale;
     Amax tensor_amax; /* for a dynamic scale of the whole batch */
+    int block;        /* in place of one scale for the token, unless 0 */
+    double fp8_max;   /* unless 0 */
+    bool keeps_row;   /* 16-bit activations have been rounded already, or are not to be */
 } Quantizer;
 
 /* Quantises `row` in place and describes it in `operand`, whose `recipe` and arrays are set already. */
 void operand_quantize(Operand *operand, Intervals row, int count, const Quantizer *quantizer);
+/* The operand of `count` channels of the row, from `first` on. It takes over their straddles, so the parts of one
+ * operand are to be taken in order. */
+Operand operand_take_part(Operand *whole, Intervals row, int first, int count);

@@ -53,9 +53,8 @@ ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *o
     memcpy(sums.absolute_sum, absolute_sum, sizeof absolute_sum);
     memcpy(sums.square_sum, square_sum, sizeof square_sum);
     /* These sums are fp32, and use weights from before any rounding to 16 bits. */
-    Precision dequant = operand->recipe->dequant;
-    double own_error = 2 * (operand->straddle_count + 4) * EPSILON +
-                       precision_rounds(dequant) * precision_half(dequant, ELEMENT_BF16).relative_step;
+    double own_error =
+        2 * (operand->straddle_count + 4) * EPSILON + 2 * precision_error(operand->recipe->dequant, ELEMENT_BF16);
     double variance = 0;
 #pragma omp simd reduction(+ : variance)
     for (int lane = 0; lane < LANES; lane++) {

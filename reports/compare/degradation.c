@@ -11,6 +11,7 @@
 static const double GROWTH_ALLOWED = 1.25;
 static const double ERROR_FLOOR = 0x1p-11;    /* an eighth of the spacing of bf16 values, at best */
 static const double WORST_ELEMENTS_MOVED = 8; /* how many may take the largest error by chance */
+static const double TOTAL_GROWTH_ALLOWED = 1.1;
 static const double FAILURE_GROWTH_ALLOWED = 1.5;
 
 /* The row's figures are its worst call's, which may be its smallest. */
@@ -45,16 +46,35 @@ static void check_error(const ResultRow *before, const ResultRow *after, Text *w
     }
 }
 
+/* On a few tokens of a small layer, another order of sums moves it too. */
+static void check_total_error(const ResultRow *before, const ResultRow *after, Text *why) {
+    double largest = larger_or_zero(before->max_error, after->max_error);
+    double sampling = WORST_ELEMENTS_MOVED * largest * largest / smallest_call_elements(after);
+    double grown = TOTAL_GROWTH_ALLOWED * before->total_error, steps = larger_or_zero(before->noise, after->noise);
+    if (after->total_error >
+        sqrt(grown * grown + fmin(steps * steps, after->rms_error * after->rms_error) + sampling)) {
+        add_reason(why);
+        text_printf(why, "the error against the unquantised layer grew from %.3g%% to %.3g%%",
+                    100 * before->total_error, 100 * after->total_error);
+    }
+}
+
 static void check_recipe(const ResultRow *before, const ResultRow *after, Text *why) {
+    if (after->basis == BASIS_CLASS && before->basis != BASIS_CLASS) {
+        add_reason(why);
+        text_printf(why, "no recipe fits any more, and the kernel passes only in the class");
+    }
+    if (after->basis == BASIS_CLASS || before->basis == BASIS_CLASS)
+        return;
     if (!*before->recipe || !*after->recipe || strcmp(before->recipe, after->recipe) == 0)
         return;
     Recipe recipes[2];
     Error error;
     bool known = recipe_parse(&recipes[0], before->recipe, &error) && recipe_parse(&recipes[1], after->recipe, &error);
-    /* Activations that are not quantised are rounded whatever `glu` says. */
+    /* Activations that are not quantised are rounded whether `glu` says f32 or their type. */
     const Format *activations = format_find(ACTIVATION_FORMATS, after->activations);
-    if (known && activations && !format_is_scaled(activations))
-        recipes[1].glu = recipes[0].glu;
+    if (known && activations && !format_is_scaled(activations) && recipes[0].glu == PRECISION_F32)
+        recipes[0].glu = precision_of(activations->code);
     if (known && !recipe_loses_more(&recipes[0], &recipes[1]))
         return;
     add_reason(why);
@@ -91,16 +111,27 @@ static void check_activations(const ResultRow *before, const ResultRow *after, T
     }
 }
 
+/* Before rows had a basis, `probe` chose other channels of a layer with more than one tile of them. */
+static bool rows_share_data(const ResultRow *before, const ResultRow *after) {
+    return strcmp(after->data, "probe") != 0 || !before->basis == !after->basis ||
+           spec_text_number(after->spec, "intermediate") <= FP8_BLOCK;
+}
+
 bool row_is_degraded(const ResultRow *before, const ResultRow *after, Text *why) {
     size_t length = why->length;
     check_activations(before, after, why);
     check_recipe(before, after, why);
-    check_error(before, after, why);
+    if (rows_share_data(before, after)) {
+        check_error(before, after, why);
+        check_total_error(before, after, why);
+    }
     return why->length > length || why->failed;
 }
 
 /* Both figures are needed: one wild element has a larger RMS error than an output of zeros. */
 bool failure_has_grown(const ResultRow *before, const ResultRow *after, Text *why) {
+    if (!rows_share_data(before, after))
+        return false;
     size_t length = why->length;
     double steps = larger_or_zero(before->noise, after->noise);
     if (after->rms_error > hypot(FAILURE_GROWTH_ALLOWED * before->rms_error, hypot(steps, ERROR_FLOOR))) {

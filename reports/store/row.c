@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+const char *const BASIS_NAMES[] = {"", "declared", "found", "class", NULL};
 const char *const VERDICT_NAMES[] = {"pass", "fail", "inconclusive", "unsupported", NULL};
 const char *const CAUSE_NAMES[] = {"",         "crash", "timeout", "protocol", "reshape", "padding",  "overrun", "race",
                                    "overread", "error", "nan",     "mismatch", "drift",   "unstable", NULL};
@@ -13,7 +14,7 @@ ResultRow row_blank(void) {
     ResultRow row = {.format = REPORT_FORMAT_VERSION};
     row.kernel = row.arch = row.label = row.spec = row.case_name = row.data = row.recipe = row.dispatch = "";
     row.diagnosis = row.message = row.activations = row.model = row.for_kernel = "";
-    row.rms_error = row.max_error = row.envelope = row.gain = row.noise = NAN;
+    row.rms_error = row.max_error = row.envelope = row.gain = row.noise = row.total_error = NAN;
     return row;
 }
 

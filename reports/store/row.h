@@ -25,8 +25,10 @@ typedef enum {
     CAUSE_DRIFT,
     CAUSE_UNSTABLE
 } Cause;
-/* In the enums' order; each ends with NULL. CAUSE_NONE is "". */
-extern const char *const VERDICT_NAMES[], *const CAUSE_NAMES[];
+/* What the kernel was held to, from the strictest. */
+typedef enum { BASIS_NONE, BASIS_DECLARED, BASIS_FOUND, BASIS_CLASS } Basis;
+/* In the enums' order; each ends with NULL. CAUSE_NONE and BASIS_NONE are "". */
+extern const char *const VERDICT_NAMES[], *const CAUSE_NAMES[], *const BASIS_NAMES[];
 
 typedef struct {
     int call, token, column; /* calls count from 0, repeats included */
@@ -63,6 +65,8 @@ typedef struct {
     const char *for_kernel; /* the one built-in kernel that it is for, or "" */
     bool missed_dispatch;   /* the case's own call did not report its expect_dispatch */
     bool optional;          /* it was drawn at random, so only a failure counts */
+    Basis basis;
+    double total_error; /* the RMS error against the layer with no activation quantised, on a sample of tokens */
     const Mismatch *mismatches;
     int mismatch_count;
     const HeatMap *heat_map; /* NULL if no element was outside */

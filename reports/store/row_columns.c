@@ -35,6 +35,8 @@ const CsvColumn RESULT_COLUMNS[] = {
     {.name = "for_kernel"},
     {.name = "missed_dispatch"},
     {.name = "optional"},
+    {.name = "basis"},
+    {.name = "total_error"},
     {0},
 };
 const CsvColumn MISMATCH_COLUMNS[] = {
@@ -96,6 +98,8 @@ void row_write_result(CsvWriter *writer, const ResultRow *row) {
     csv_put_text(writer, row->for_kernel);
     csv_put_integer(writer, row->missed_dispatch);
     csv_put_integer(writer, row->optional);
+    csv_put_text(writer, BASIS_NAMES[row->basis]);
+    csv_put_number(writer, row->total_error, FIGURE_DIGITS);
     csv_end_row(writer);
 }
 

@@ -33,7 +33,9 @@ typedef enum {
     RESULT_EXPECT,
     RESULT_FOR_KERNEL,
     RESULT_MISSED_DISPATCH,
-    RESULT_OPTIONAL
+    RESULT_OPTIONAL,
+    RESULT_BASIS,
+    RESULT_TOTAL_ERROR
 } ResultColumn;
 
 /* The other two files begin with the key of the row that they describe. */

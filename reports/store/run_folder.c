@@ -54,7 +54,7 @@ static bool read_result(const CsvTable *table, size_t line, ResultRow *row, Aren
     if (row->format > REPORT_FORMAT_VERSION)
         return CSV_FAIL(table, line, RESULT_FORMAT, error, "format %d needs a newer moecheck; this one reads up to %d",
                         row->format, REPORT_FORMAT_VERSION);
-    int verdict = VERDICT_FAIL, cause = CAUSE_NONE;
+    int verdict = VERDICT_FAIL, cause = CAUSE_NONE, basis = BASIS_NONE;
     bool ok = read_texts(table, line, row, arena, error) &&
               csv_table_int(table, line, RESULT_GENERATOR, 0, INT_MAX, &row->generator, error) &&
               csv_table_int(table, line, RESULT_RANK, -1, INT_MAX, &row->rank, error) &&
@@ -66,10 +66,13 @@ static bool read_result(const CsvTable *table, size_t line, ResultRow *row, Aren
               cell_figure(table, line, RESULT_MAX_ERROR, &row->max_error, error) &&
               cell_figure(table, line, RESULT_ENVELOPE, &row->envelope, error) &&
               cell_figure(table, line, RESULT_GAIN, &row->gain, error) &&
+              cell_figure(table, line, RESULT_TOTAL_ERROR, &row->total_error, error) &&
+              csv_table_choice(table, line, RESULT_BASIS, BASIS_NAMES, &basis, error) &&
               cell_figure(table, line, RESULT_SECONDS, &row->seconds, error) &&
               cell_figure(table, line, RESULT_NOISE, &row->noise, error) && read_expectations(table, line, row, error);
     row->verdict = (Verdict)verdict;
     row->cause = (Cause)cause;
+    row->basis = (Basis)basis;
     return ok;
 }
 

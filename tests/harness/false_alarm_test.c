@@ -66,61 +66,141 @@ static Recipe undeclared(Recipe recipe) {
     return recipe;
 }
 
+/* One or two of the keys that are rarer. */
+static void add_rare_keys(uint64_t *state, const Layer *layer, Recipe *recipe) {
+    Precision own = precision_of(layer->dtype);
+    Precision *stages[] = {&recipe->gemm1, &recipe->gate,     &recipe->glu,
+                           &recipe->gemm2, &recipe->weighted, &recipe->combine};
+    for (int left = 1 + random_below(state, 2); left > 0; left--) {
+        Recipe before = *recipe;
+        Error error;
+        if (random_below(state, 3))
+            ASSERT_OK(recipe_amend(recipe,
+                                   CHOOSE(state, "tile=128", "tile=128,mid_block=128", "tile=64", "x_block=128",
+                                          "mid_max=240", "split_k=2", "split_k=8", "terms=fp8", "bias=late", "glu=none",
+                                          "sigmoid_bits=12", "sigmoid_bits=9", "route=bf16"),
+                                   &error));
+        else
+            *stages[random_below(state, COUNT_OF(stages))] =
+                (Precision[]){own + TO_AWAY, own + TO_TRUNCATE, PRECISION_FP16}[random_below(state, 3)];
+        if (!recipe_suits(recipe, layer))
+            *recipe = before;
+    }
+}
+
+/* Only roundings to the layer's type, of which one may truncate, and quantisers that right kernels have. */
+static Recipe recipe_in_class(uint64_t *state, const Layer *layer, SummationOrder order) {
+    Precision own = precision_of(layer->dtype);
+    Recipe recipe = recipe_plain(recipe_unknown());
+    Precision *stages[] = {&recipe.gate,  &recipe.glu,     &recipe.gemm2,  &recipe.weighted,
+                           &recipe.gemm1, &recipe.combine, &recipe.dequant};
+    for (size_t i = 0; i < COUNT_OF(stages); i++)
+        *stages[i] = (Precision[]){own, own, own + TO_AWAY, PRECISION_F32, PRECISION_NONE}[random_below(state, 5)];
+    if (layer->activations->code != layer->dtype && recipe.glu == PRECISION_NONE)
+        recipe.glu = PRECISION_F32;
+    if (!random_below(state, 4))
+        *stages[random_below(state, 4)] = own + TO_TRUNCATE;
+    recipe.route = layer->weight_at != WEIGHT_AT_GEMM1 && random_below(state, 2) ? own : PRECISION_F32;
+    recipe.bias = random_below(state, 2);
+    recipe.split_k = random_below(state, 3) ? 0 : 2 + random_below(state, 3);
+    recipe.tile = random_below(state, 3) ? 0 : 128;
+    recipe.x_rule = random_below(state, 3);
+    recipe.mid_rule = random_below(state, 3);
+    Error error;
+    ASSERT_OK(recipe_amend(&recipe, CHOOSE(state, "", "", "", "fp8=fnuz", "int8=truncate", "sigmoid_bits=12"), &error));
+    if (order == ORDER_MATRIX_UNIT && layer->dtype == ELEMENT_BF16 && random_below(state, 2))
+        ASSERT_OK(recipe_amend(&recipe, "bits=14,promote=128", &error));
+    return recipe;
+}
+
 typedef struct {
     int64_t elements, tokens, conclusive;
-    int alarms;
+    int alarms, in_class;
 } Totals;
 
-static void judge_right_kernel(uint64_t seed, Totals *totals) {
+static void judge(GeneratedCase *generated, const Recipe *truth, const Recipe *told, const uint16_t *y,
+                  Totals *totals) {
+    Judgement judgement;
+    Error error;
+    ASSERT_OK(judge_call(&(Call){.layer = &generated->layer, .batch = &generated->batch}, told, NULL, y,
+                         data_shows_drift(generated->workload.spec.data), &judgement, &generated->arena, &error));
+    totals->elements += judgement.elements;
+    totals->tokens += judgement.tokens;
+    totals->conclusive += judgement.conclusive_tokens;
+    totals->in_class += judgement.recipe.class;
+    if (judgement.cause == CAUSE_NONE)
+        return;
+    Text text = {0};
+    spec_format(&generated->workload.spec, &text);
+    text_printf(&text, " is ");
+    recipe_format(truth, &text);
+    text_printf(&text, " and says ");
+    recipe_format(told, &text);
+    printf("%s (drift %d), %" PRId64 " outside: %s\n", CAUSE_NAMES[judgement.cause], judgement.drift.kind,
+           judgement.outside, text_string(&text));
+    text_free(&text);
+    totals->alarms++;
+}
+
+typedef enum { KERNELS_USUAL, KERNELS_RARE, KERNELS_IN_CLASS } Kernels;
+
+static void judge_right_kernel(Kernels kind, uint64_t seed, Totals *totals) {
     uint64_t state = seed << 16;
     GeneratedCase generated;
     open_random_case(&generated, &state, seed);
+    const Layer *layer = &generated.layer;
     SummationOrder order = random_below(&state, ORDER_COUNT);
-    Recipe truth = random_recipe(&state, &generated.layer, order), told[] = {truth, undeclared(truth)};
-    const uint16_t *y = simulate_kernel(&generated.layer, &generated.batch, &truth, order, seed, &generated.arena);
-    DataFamily family = generated.workload.spec.data;
-    for (size_t i = 0; i < COUNT_OF(told); i++) {
-        Judgement judgement;
-        Error error;
-        ASSERT_OK(judge_call(&(Call){.layer = &generated.layer, .batch = &generated.batch}, &told[i], NULL, y,
-                             family == DATA_NORMAL || family == DATA_OUTLIERS, &judgement, &generated.arena, &error));
-        totals->elements += judgement.elements;
-        totals->tokens += judgement.tokens;
-        totals->conclusive += judgement.conclusive_tokens;
-        if (judgement.cause == CAUSE_NONE)
-            continue;
-        Text text = {0};
-        spec_format(&generated.workload.spec, &text);
-        text_printf(&text, " ");
-        recipe_format(&truth, &text);
-        printf("%s, %" PRId64 " outside, %s, order %d: %s\n", CAUSE_NAMES[judgement.cause], judgement.outside,
-               i ? "undeclared" : "declared", order, text_string(&text));
-        text_free(&text);
-        totals->alarms++;
-    }
+    Recipe truth = (kind == KERNELS_IN_CLASS ? recipe_in_class : random_recipe)(&state, layer, order);
+    if (kind == KERNELS_RARE)
+        add_rare_keys(&state, layer, &truth);
+    unsigned places = kind == KERNELS_IN_CLASS ? random_below(&state, 1 << PLACE_COUNT) : 0;
+    const uint16_t *y = simulate_kernel_with(layer, &generated.batch, &truth, order, places, seed, &generated.arena);
+    Recipe partly = undeclared(truth), nothing = recipe_unknown();
+    judge(&generated, &truth, kind == KERNELS_IN_CLASS ? &nothing : &truth, y, totals);
+    if (kind == KERNELS_USUAL)
+        judge(&generated, &truth, &partly, y, totals);
     generated_case_close(&generated);
 }
 
-START_TEST(right_kernels_raise_no_alarm) {
+/* Returns how many were held to the class. */
+static int assert_no_alarm(Kernels kind, uint64_t count) {
     char *seeds = getenv("MOECHECK_TEST_SEEDS");
-    uint64_t first = seeds ? strtoull(seeds, &seeds, 10) : 0, count = seeds ? strtoull(seeds, NULL, 10) : 200;
+    uint64_t first = seeds ? strtoull(seeds, &seeds, 10) : 0;
+    count = seeds ? strtoull(seeds, NULL, 10) : count;
     Totals totals = {0};
     for (uint64_t seed = first; seed < first + count; seed++)
-        judge_right_kernel(seed, &totals);
-    printf("%" PRIu64 " kernels, %" PRId64 " elements, %d alarms, %.1f%% of tokens conclusive\n", count,
-           totals.elements, totals.alarms, 100.0 * (double)totals.conclusive / (double)totals.tokens);
+        judge_right_kernel(kind, seed, &totals);
+    printf("%" PRIu64 " kernels, %" PRId64 " elements, %d alarms, %d in the class, %.1f%% of tokens conclusive\n",
+           count, totals.elements, totals.alarms, totals.in_class,
+           100.0 * (double)totals.conclusive / (double)totals.tokens);
     fflush(stdout);
     ck_assert_int_eq(totals.alarms, 0);
     ck_assert_int_gt(10 * totals.conclusive, 8 * totals.tokens); /* an envelope that held everything would pass too */
+    return totals.in_class;
+}
+
+START_TEST(right_kernels_raise_no_alarm) {
+    assert_no_alarm(KERNELS_USUAL, 200);
+}
+END_TEST
+
+START_TEST(nor_do_those_that_declare_rarer_keys) {
+    ck_assert_int_eq(assert_no_alarm(KERNELS_RARE, 100), 0);
+}
+END_TEST
+
+START_TEST(nor_do_those_that_round_anywhere_and_declare_nothing) {
+    ck_assert_int_gt(assert_no_alarm(KERNELS_IN_CLASS, 40), 0);
 }
 END_TEST
 
 START_TEST(truncating_a_value_that_is_bf16_already_is_no_drift) {
     Totals totals = {0};
-    judge_right_kernel(2383, &totals);
-    judge_right_kernel(3632, &totals);
+    judge_right_kernel(KERNELS_USUAL, 2383, &totals);
+    judge_right_kernel(KERNELS_USUAL, 3632, &totals);
     ck_assert_int_eq(totals.alarms, 0);
 }
 END_TEST
 
-TEST_MAIN(right_kernels_raise_no_alarm, truncating_a_value_that_is_bf16_already_is_no_drift)
+TEST_MAIN(right_kernels_raise_no_alarm, nor_do_those_that_declare_rarer_keys,
+          nor_do_those_that_round_anywhere_and_declare_nothing, truncating_a_value_that_is_bf16_already_is_no_drift)

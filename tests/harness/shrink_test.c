@@ -85,7 +85,8 @@ START_TEST(fuzz_cases_are_valid_and_shrink_to_nothing) {
         ASSERT_OK(random_case_draw(&list, seed, &WEIGHT_FORMATS[seed % format_count(WEIGHT_FORMATS)],
                                    &ACTIVATION_FORMATS[seed * format_count(ACTIVATION_FORMATS) / 480], &error));
         Spec spec = shrunk(list.specs[0], always);
-        ck_assert(spec.tokens == 1 && spec.experts == 1 && spec.hidden <= 32 && spec.intermediate <= 32);
+        int least = spec.weights->multiple > 32 ? spec.weights->multiple : 32;
+        ck_assert(spec.tokens == 1 && spec.experts == 1 && spec.hidden <= least && spec.intermediate <= least);
         spec_list_free(&list);
     }
 }

@@ -39,7 +39,7 @@ START_TEST(every_simd_level_gives_the_same_bytes_and_true_summaries) {
                             format->name, variant % 2 ? "lattice" : "normal");
         Arena *arena = &generated.arena;
         ProductScratch scratch = product_scratch(&generated.layer, 1, arena);
-        product_load_tile(&scratch, &generated.layer, 0, MATRIX_UP, 0, LANES);
+        product_load_tile(&scratch, &generated.layer, layer_rows(&generated.layer, 0, MATRIX_UP, 0, LANES));
         Format without_fast_path = *format;
         without_fast_path.fast = FAST_NONE;
         WeightTile tile = scratch.tile, plain = tile;

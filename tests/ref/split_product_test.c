@@ -143,7 +143,7 @@ END_TEST
 
 static void count_split_groups(const Pass *pass, Group group, const Workspace *space, void *context) {
     ProductScratch *scratch = &pass_scratch(pass)->product;
-    product_load_tile(scratch, pass->layer, group.expert, MATRIX_DOWN, 0, TILE_ROWS);
+    product_load_tile(scratch, pass->layer, layer_rows(pass->layer, group.expert, MATRIX_DOWN, 0, TILE_ROWS));
     summarize_rows(&scratch->tile, false, scratch->summaries);
     bool done = split_multiply(&scratch->split_scratch, &scratch->tile, scratch->summaries, space->operands,
                                group.count, pass_scratch(pass)->gate.nominal, TILE_ROWS);

@@ -59,11 +59,12 @@ int run_tests(const TTest *const *tests, bool needs_vectors) {
         return EXIT_FAILURE;
     }
     Suite *suite = suite_create("moecheck");
-    TCase *group = tcase_create("all");
-    tcase_set_timeout(group, 600);
-    for (; *tests; tests++)
+    for (; *tests; tests++) { /* a group for each, so that CK_RUN_CASE can pick one */
+        TCase *group = tcase_create((*tests)->name);
+        tcase_set_timeout(group, 600);
         tcase_add_test(group, *tests);
-    suite_add_tcase(suite, group);
+        suite_add_tcase(suite, group);
+    }
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);

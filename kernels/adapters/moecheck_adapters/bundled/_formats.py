@@ -80,6 +80,7 @@ ACTIVATIONS = IN_BOTH | {
     "fp8_block": Format(E4M3, 1, 128),
     "int8_token": Format(INT8),
     "int8_block": Format(INT8, 1, 128),
+    "int8_g32": Format(INT8, 1, 32),
 }
 
 

@@ -1,0 +1,17 @@
+/* A call, its output and what was found for each token. For this folder only. */
+#pragma once
+
+#include "harness/judge/judge.h"
+
+typedef struct {
+    const Call *call;
+    const uint16_t *y;
+    EnvelopeView view;
+    const Envelope *without_floor; /* by token; NULL unless the recipe's scale_floor may erase something */
+    bool may_fit;                  /* the envelope is the layer's own, so its flips can be fitted */
+    TokenScore *scores;
+} Scored;
+
+/* Fits the flips of a sample of the tokens (ref/moe/fit.h), none of which has an element outside. Sets `drift` if it
+ * finds any, and marks the scores that it makes conclusive. */
+bool fit_sample(const Scored *scored, const Recipe *recipe, bool tests_gain, Drift *drift, Error *error);
