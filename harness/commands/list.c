@@ -2,6 +2,7 @@
 #include "cases/models.h"
 #include "cases/suites.h"
 #include "harness/cli/command.h"
+#include "harness/selection/aiter_suites.h"
 #include "harness/subject/kernels.h"
 #include "kernels/faults/fault.h"
 #include "kernels/layouts/layout.h"
@@ -41,6 +42,8 @@ static bool list_devices(Arena *arena, Error *error) {
 static bool list_suites(Arena *arena, Error *error) {
     const KeyValue *suites = suites_list(arena, error);
     for (const KeyValue *suite = suites; suite && suite->key; suite++)
+        show(suite->key, suite->value);
+    for (const KeyValue *suite = AITER_SUITES; suite->key; suite++)
         show(suite->key, suite->value);
     return suites != NULL;
 }

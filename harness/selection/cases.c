@@ -3,6 +3,7 @@
 #include "cases/spec/spec_keys.h"
 #include "cases/suites.h"
 #include "harness/cli/console.h"
+#include "harness/selection/aiter_suites.h"
 #include "harness/selection/row_groups.h"
 #include "harness/selection/selection.h"
 #include "reports/store/key_index.h"
@@ -87,7 +88,7 @@ static bool add_named_cases(const Args *args, uint64_t seed, SpecList *cases, Er
     bool ok = true;
     for (const GivenFlag *flag = args->flags; ok && flag < args->flags + args->flag_count; flag++) {
         if (strcmp(flag->name, "suite") == 0)
-            ok = suite_read(cases, flag->value, seed, error);
+            ok = (is_aiter_suite(flag->value) ? aiter_suite_read : suite_read)(cases, flag->value, seed, error);
         else if (strcmp(flag->name, "cases") == 0)
             ok = case_file_read(cases, flag->value, args_text(args, "changed-from"), seed, error);
         else if (strcmp(flag->name, "case") == 0)

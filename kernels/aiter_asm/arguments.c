@@ -5,6 +5,8 @@
 #include "kernels/layouts/offsets.h"
 #include "kernels/layouts/sorting.h"
 
+#include <string.h>
+
 _Static_assert(sizeof(Arguments) == 448, "the size that aiter's launcher passes");
 
 typedef struct {
@@ -100,27 +102,26 @@ static bool pass_plain_routes(Preparation *self, const int32_t *ids) {
     return upload(self, &arguments->y, "moe_buf", NULL, 0, self->shape.tokens * arguments->y_row_bytes.value + 8);
 }
 
-/* The scales are [hidden / group][rows]. An object that is given a row for each slot gets x that many times. */
-static bool pass_fp8(Preparation *self, const uint16_t *x, size_t group, float least_maximum) {
-    size_t hidden = self->call.layer->hidden, tokens = self->shape.tokens;
-    size_t rows = tokens * (self->call.object->smoothing == SMOOTHING_BEFORE ? self->shape.top_k : 1);
+/* The scales are [hidden / group][rows]. */
+static bool pass_bytes(Preparation *self, const float *x, size_t rows) {
+    const Family *family = self->call.object->kind->family;
+    size_t hidden = self->call.layer->hidden, group = family->scales == SCALES_BLOCK ? 128 : hidden;
     size_t scale_bytes = rows * (hidden / group) * sizeof(float);
     uint8_t *codes = scratch(self, rows, hidden);
-    float *scales = scratch(self, scale_bytes, 1);
+    float *scales = scratch(self, scale_bytes, 1), least_maximum = family->scales == SCALES_BLOCK ? 1e-10F : 0;
     if (!codes || !scales)
         return false;
-    for (size_t row = 0; row < rows; row++)
-        for (size_t column = 0; column < hidden; column += group)
-            scales[column / group * rows + row] =
-                quantise_fp8(codes + row * hidden + column, x + row % tokens * hidden + column, group,
-                             self->call.gpu->fnuz, least_maximum);
+    for (size_t at = 0; at < rows * hidden; at += group)
+        scales[at % hidden / group * rows + at / hidden] =
+            family->codes == CODES_INT8 ? quantise_int8(codes + at, x + at, group)
+                                        : quantise_fp8(codes + at, x + at, group, self->call.gpu->fnuz, least_maximum);
     self->arguments->x_row_bytes.value = hidden;
     return upload(self, &self->arguments->x, "the quantised x", codes, rows * hidden, rows * hidden) &&
            upload(self, &self->arguments->x_scale, "x_scale", scales, scale_bytes, scale_bytes);
 }
 
 /* The codes stay in token order, and the scales follow the sorted routes. */
-static bool pass_mxfp4(Preparation *self, const uint16_t *x) {
+static bool pass_mxfp4(Preparation *self, const float *x) {
     size_t tokens = self->shape.tokens, blocks = self->call.layer->hidden / 32, width = ROUND_UP(blocks, 8);
     size_t rows = ROUND_UP(sorting_entry_count(self->shape), 32), used = self->sorting.used;
     uint8_t *codes = scratch(self, tokens * blocks, 16), *scales = scratch(self, tokens, blocks);
@@ -139,38 +140,42 @@ static bool pass_mxfp4(Preparation *self, const uint16_t *x) {
            upload(self, &self->arguments->x_scale, "x_scale", sorted, ROUND_UP(used, 32) * width, rows * width);
 }
 
-static bool pass_x(Preparation *self) {
+/* x in fp32. With smoothing it is [top_k][tokens][hidden], each slot's multiplied by its expert's vector. */
+static const float *expert_inputs(Preparation *self, const int32_t *ids, size_t rows) {
+    const MoecheckLayer *layer = self->call.layer;
+    size_t hidden = layer->hidden, tokens = self->shape.tokens;
+    bool smooths = self->call.object->smoothing == SMOOTHING_BEFORE, is_fp16 = !strcmp(layer->dtype, "fp16");
+    const uint16_t *given = download(self, self->call.batch->x, tokens * hidden, sizeof *given);
+    const float *vectors =
+        smooths ? download(self, self->call.stored->x_smoothing, layer->experts * hidden, sizeof *vectors) : NULL;
+    float *x = scratch(self, rows * hidden, sizeof *x);
+    if (!given || !x || (smooths && !vectors))
+        return NULL;
+    for (size_t row = 0; row < rows; row++) {
+        int id = ids[row % tokens * self->shape.top_k + row / tokens];
+        const float *factors = smooths && is_local(layer, id) ? vectors + (id - layer->expert_offset) * hidden : NULL;
+        for (size_t i = 0; i < hidden; i++)
+            x[row * hidden + i] = widen(given[row % tokens * hidden + i], is_fp16) * (factors ? factors[i] : 1);
+    }
+    return x;
+}
+
+static bool pass_x(Preparation *self, const int32_t *ids) {
     const Object *object = self->call.object;
-    size_t hidden = self->call.layer->hidden;
-    if (object->family->quantises_x || object->routes != ROUTES_SORTED || object->smoothing == SMOOTHING_INSIDE) {
-        self->arguments->x.address = self->call.batch->x;
-        self->arguments->x_row_bytes.value = 2 * hidden;
+    const Family *family = object->kind->family;
+    Arguments *arguments = self->arguments;
+    if (object->smoothing != SMOOTHING_NONE)
+        arguments->mid_smoothing.address = self->call.stored->mid_smoothing;
+    if (object->smoothing == SMOOTHING_INSIDE)
+        arguments->x_scale.address = self->call.stored->x_smoothing;
+    if (family->quantises_x || object->routes != ROUTES_SORTED || object->smoothing == SMOOTHING_INSIDE) {
+        arguments->x.address = self->call.batch->x;
+        arguments->x_row_bytes.value = 2 * self->call.layer->hidden;
         return true;
     }
-    const uint16_t *x = download(self, self->call.batch->x, self->shape.tokens * hidden, sizeof *x);
-    if (!x)
-        return false;
-    if (object->family->scaling == SCALING_MXFP4)
-        return pass_mxfp4(self, x);
-    return object->family->scaling == SCALING_BLOCK ? pass_fp8(self, x, 128, 1e-10F) : pass_fp8(self, x, hidden, 0);
-}
-
-static bool pass_ones(Preparation *self, Pointer *pointer, const char *name, size_t columns) {
-    size_t count = self->call.layer->experts * columns;
-    float *ones = scratch(self, count, sizeof *ones);
-    for (size_t i = 0; ones && i < count; i++)
-        ones[i] = 1;
-    return ones && upload(self, pointer, name, ones, count * sizeof *ones, count * sizeof *ones);
-}
-
-/* Smoothing by 1 leaves the layer as it is. */
-static bool pass_smoothing(Preparation *self) {
-    const MoecheckLayer *layer = self->call.layer;
-    Smoothing smoothing = self->call.object->smoothing;
-    return (smoothing == SMOOTHING_NONE ||
-            pass_ones(self, &self->arguments->mid_smoothing, "fc2_smooth_scale", layer->intermediate)) &&
-           (smoothing != SMOOTHING_INSIDE ||
-            pass_ones(self, &self->arguments->x_scale, "fc1_smooth_scale", layer->hidden));
+    size_t rows = self->shape.tokens * (object->smoothing == SMOOTHING_BEFORE ? self->shape.top_k : 1);
+    const float *x = expert_inputs(self, ids, rows);
+    return x && (family->scales == SCALES_MXFP4 ? pass_mxfp4(self, x) : pass_bytes(self, x, rows));
 }
 
 static Arguments describe_layer(const Call *call) {
@@ -218,7 +223,7 @@ bool arguments_prepare(Launch *launch, const Call *call) {
     Preparation self = {.call = *call, .arguments = &launch->arguments, .shape = shape};
     const int32_t *ids = download(&self, call->batch->topk_ids, shape.tokens * shape.top_k, sizeof *ids);
     bool ready = ids && (call->object->routes == ROUTES_SORTED ? pass_sorted_routes : pass_plain_routes)(&self, ids) &&
-                 pass_x(&self) && pass_smoothing(&self);
+                 pass_x(&self, ids);
     arena_free(&self.arena);
     return ready;
 }

@@ -1,44 +1,62 @@
 #include "kernels/aiter_asm/families.h"
 
+#include "base/numeric.h"
+
 #include <math.h>
 #include <string.h>
 
-const Family FAMILIES[] = {
-    {"silu/fmoe_bf16_blockscaleFp8_g1u1_silu.csv", "fp8_block", "fp8_block", "swiglu", "output", SCALING_BLOCK, false},
-    {"silu/fmoe_bf16_blockscaleBf16_g1u1_silu.csv", "fp8_block", "fp8_block", "swiglu", "output", SCALING_BLOCK, true},
-    {"silu/fmoe_bf16_pertokenFp8_g1u1_silu.csv", "fp8_channel", "fp8_token", "swiglu", "output", SCALING_TOKEN, false},
-    {"silu/fmoe_bf16_pertokenFp8_g1u1_silu_tkw1.csv", "fp8_channel", "fp8_token", "swiglu", "gemm1", SCALING_TOKEN,
-     false},
-    {"silu/fmoe_bf16_pertokenMXfp4_g1u1_silu.csv", "mxfp4", "mxfp4", "swiglu", "output", SCALING_MXFP4, false},
-    {0},
+static const Family FAMILIES[] = {
+    {"blockscaleFp8", "fp8_block", "fp8_block", SCALES_BLOCK, CODES_FP8, false},
+    {"blockscaleBf16", "fp8_block", "fp8_block", SCALES_BLOCK, CODES_FP8, true},
+    {"pertokenFp8", "fp8_channel", "fp8_token", SCALES_TOKEN, CODES_FP8, false},
+    {"pertokenInt8", "int8_channel", "int8_token", SCALES_TOKEN, CODES_INT8, false},
+    {"pertokenMXfp4", "mxfp4", "mxfp4", SCALES_MXFP4, CODES_OTHER, false},
+    {"noquant", NULL, NULL, SCALES_NONE, CODES_OTHER, true},
 };
 
-/* What the sizes must be multiples of: shuffle_weight takes 32 bytes at a time, and block scales are never ragged. */
-static const int SIZE_STEPS[] = {[SCALING_TOKEN] = 32, [SCALING_BLOCK] = 128, [SCALING_MXFP4] = 64};
+static const struct {
+    const char *glu, *curve, *gates, *weight_at, *suffix;
+} EXPERTS[] = {
+    {"swiglu", "silu", "g1u1", "output", ""},       {"geglu_tanh", "gelu", "g1u1", "output", ""},
+    {"swiglu", "silu", "g1u1", "gemm1", "_tkw1"},   {"geglu_tanh", "gelu", "g1u1", "gemm1", "_tkw1"},
+    {"silu_no_gate", "silu", "g1u0", "output", ""}, {"gelu_tanh_no_gate", "gelu", "g1u0", "output", ""},
+};
 
-bool family_computes(const Family *family, const MoecheckLayer *layer) {
-    return !strcmp(family->weights, layer->weights) && !strcmp(family->activations, layer->activations) &&
-           !strcmp(family->glu, layer->glu) && !strcmp(family->weight_at, layer->weight_at);
+static const char *const DTYPES[] = {"bf16", "fp16"};
+
+const char FEATURES[] = "weights=int8_channel activations=int8_token weights=fp16 activations=fp16 dtype=fp16 smooth=1 "
+                        "glu=geglu_tanh glu=silu_no_gate glu=gelu_tanh_no_gate weight_at=gemm1";
+
+const Kind *kinds_list(Arena *arena) {
+    Kind *kinds = ARENA_NEW(arena, Kind, COUNT_OF(FAMILIES) * COUNT_OF(DTYPES) * COUNT_OF(EXPERTS) + 1), *next = kinds;
+    for (const Family *family = FAMILIES; kinds && family < FAMILIES + COUNT_OF(FAMILIES); family++)
+        for (const char *const *dtype = DTYPES; dtype < DTYPES + COUNT_OF(DTYPES); dtype++)
+            for (size_t i = 0; i < COUNT_OF(EXPERTS); i++)
+                *next++ = (Kind){family,
+                                 family->weights ? family->weights : *dtype,
+                                 family->activations ? family->activations : *dtype,
+                                 *dtype,
+                                 EXPERTS[i].glu,
+                                 EXPERTS[i].weight_at,
+                                 arena_printf(arena, "%s/fmoe_%s_%s_%s_%s%s.csv", EXPERTS[i].curve, *dtype,
+                                              family->name, EXPERTS[i].gates, EXPERTS[i].curve, EXPERTS[i].suffix)};
+    return arena->failed ? NULL : kinds;
 }
 
-bool families_accept(MoecheckRequest *request, const MoecheckLayer *layer) {
-    const Family *family = FAMILIES;
-    while (family->list && !family_computes(family, layer))
-        family++;
-    if (!family->list)
-        return moecheck_decline(request, "aiter-asm has no objects for weights=%s,activations=%s,glu=%s,weight_at=%s",
-                                layer->weights, layer->activations, layer->glu, layer->weight_at);
+bool kind_computes(const Kind *kind, const MoecheckLayer *layer) {
+    return !strcmp(kind->weights, layer->weights) && !strcmp(kind->activations, layer->activations) &&
+           !strcmp(kind->dtype, layer->dtype) && !strcmp(kind->glu, layer->glu) &&
+           !strcmp(kind->weight_at, layer->weight_at);
+}
+
+bool family_accepts(const Family *family, MoecheckRequest *request, const MoecheckLayer *layer) {
+    /* shuffle_weight takes 32 bytes at a time, and block scales are never ragged. */
+    static const int SIZE_STEPS[] = {
+        [SCALES_TOKEN] = 32, [SCALES_BLOCK] = 128, [SCALES_MXFP4] = 64, [SCALES_NONE] = 16};
     if (layer->b1 || layer->alpha != 1 || layer->beta != 0 || isfinite(layer->limit))
         return moecheck_decline(request, "aiter's assembly kernels have no bias, alpha, beta or limit");
-    int step = SIZE_STEPS[family->scaling];
+    int step = SIZE_STEPS[family->scales];
     return (layer->hidden % step == 0 && layer->intermediate % step == 0) ||
            moecheck_decline(request, "aiter needs %s sizes that are multiples of %d, not %d and %d", layer->weights,
                             step, layer->hidden, layer->intermediate);
-}
-
-void family_declare_recipe(const Family *family, bool fnuz, MoecheckRequest *request) {
-    const char *quantiser = family->scaling == SCALING_MXFP4 ? "scale_floor=1e-6,x_rule=rceil,mid_rule=near15"
-                            : fnuz                           ? "scale_floor=1e-6,fp8=fnuz"
-                                                             : "scale_floor=1e-6";
-    moecheck_reply(request, "recipe", "gemm1=f32,gate=f32,glu=f32,gemm2=f32,weighted=bf16,combine=bf16,%s", quantiser);
 }

@@ -1,26 +1,38 @@
-/* A family is one of the CSV files that list aiter's objects, with the layers that those compute. */
+/* A family is a pair of formats that aiter has objects for. One CSV file lists those of each output type, activation
+ * and place of the routing weight. */
 #pragma once
+
+#include "base/arena.h"
 
 #include <moecheck/subject.h>
 
 typedef enum {
-    SCALING_TOKEN, /* FP8, with an fp32 scale for each row */
-    SCALING_BLOCK, /* FP8, with one for each 128 columns */
-    SCALING_MXFP4
-} Scaling;
+    SCALES_TOKEN, /* an fp32 scale for each row */
+    SCALES_BLOCK, /* one for each 128 columns */
+    SCALES_MXFP4,
+    SCALES_NONE
+} Scales;
+typedef enum { CODES_OTHER, CODES_FP8, CODES_INT8 } Codes;
 
 typedef struct {
-    const char *list;                                    /* under hsa/ARCH/fmoe */
-    const char *weights, *activations, *glu, *weight_at; /* spelt as in a case */
-    Scaling scaling;
-    bool quantises_x; /* the objects take x as bf16 */
+    const char *name;                  /* in aiter's file names */
+    const char *weights, *activations; /* spelt as in a case; NULL for the layer's own type */
+    Scales scales;
+    Codes codes;
+    bool quantises_x; /* the objects take x unquantised */
 } Family;
 
-/* Ends with {0}. */
-extern const Family FAMILIES[];
+/* What the objects of one list compute. */
+typedef struct {
+    const Family *family;
+    const char *weights, *activations, *dtype, *glu, *weight_at; /* spelt as in a case */
+    const char *list;                                            /* under hsa/ARCH/fmoe */
+} Kind;
 
-bool family_computes(const Family *family, const MoecheckLayer *layer);
-/* Declines a layer that no family computes, or that aiter's shuffles and quantisers would refuse. */
-bool families_accept(MoecheckRequest *request, const MoecheckLayer *layer);
-/* `fnuz` is whether the GPU's FP8 is. */
-void family_declare_recipe(const Family *family, bool fnuz, MoecheckRequest *request);
+/* Every kind that aiter could list. Ends with {0}; NULL if memory ran out. */
+const Kind *kinds_list(Arena *arena);
+bool kind_computes(const Kind *kind, const MoecheckLayer *layer);
+/* Declines a layer that aiter's kernels, shuffles or quantisers would refuse. */
+bool family_accepts(const Family *family, MoecheckRequest *request, const MoecheckLayer *layer);
+/* What the subject lists in its hello. */
+extern const char FEATURES[];

@@ -1,25 +1,25 @@
 #include "kernels/aiter_asm/launch.h"
 
 #include "base/files.h"
+#include "kernels/aiter_asm/recipes.h"
 
 #include <hip/hip_runtime_api.h>
 
-/* Declines, and returns NULL, if there is no object whose result can be judged. */
+/* Declines, and returns NULL, if no object takes the call. */
 static const Object *choose(const AiterAsm *self, MoecheckRequest *request, const MoecheckLayer *layer, int tokens) {
     Error error;
-    Demand demand = {layer->intermediate,     tokens * layer->top_k, layer->global_experts, layer->top_k,
-                     self->gpu.compute_units, self->skips_padding,   self->quantises_x};
+    Demand demand = {layer->intermediate,     tokens * layer->top_k,
+                     layer->global_experts,   layer->top_k,
+                     self->gpu.compute_units, self->skips_padding,
+                     self->quantises_x,       layer->x_smooth ? SMOOTHING_BEFORE : SMOOTHING_NONE};
     const Object *object = self->named ? self->named : objects_choose(&self->objects, demand, &error);
     if (!object)
         moecheck_decline(request, "%s", error.message);
     else if (layer->intermediate % object->tile)
         moecheck_decline(request, "%s needs an intermediate size that is a multiple of %d, not %d", object->name,
                          object->tile, layer->intermediate);
-    else if (layer->intermediate > object->tile)
-        moecheck_decline(request,
-                         "%s adds %d tiles of intermediate in bf16, which no recipe describes; set intermediate=%d, "
-                         "or name a wider object with opt.object",
-                         object->name, layer->intermediate / object->tile, object->tile);
+    else if (layer->x_smooth && object->smoothing == SMOOTHING_NONE)
+        moecheck_decline(request, "%s has no smooth quant", object->name);
     else
         return object;
     return NULL;
@@ -28,20 +28,23 @@ static const Object *choose(const AiterAsm *self, MoecheckRequest *request, cons
 bool aiter_asm_load(void *state, MoecheckRequest *request, const MoecheckLayer *layer) {
     AiterAsm *self = state;
     Error error;
-    if (!families_accept(request, layer))
-        return false;
     if (!objects_read(&self->objects, self->folder, layer, &error))
         return moecheck_fail(request, NULL, "%s", error.message);
     if (!self->objects.count)
-        return moecheck_decline(request, "%s lists no object for %s weights", self->folder, layer->weights);
+        return moecheck_decline(
+            request, "aiter lists no object on this arch for weights=%s,activations=%s,dtype=%s,glu=%s,weight_at=%s",
+            layer->weights, layer->activations, layer->dtype, layer->glu, layer->weight_at);
+    const Family *family = self->objects.objects->kind->family;
+    if (!family_accepts(family, request, layer))
+        return false;
     const char *name = moecheck_option(request, "object");
     if (name && !(self->named = objects_find(&self->objects, name, &error)))
         return moecheck_decline(request, "opt.object: %s", error.message);
-    if (name && !choose(self, request, layer, 0))
+    const Object *likely = choose(self, request, layer, 1);
+    if (!likely)
         return false;
-    const Family *family = (name ? self->named : self->objects.objects)->family;
-    family_declare_recipe(family, self->gpu.fnuz, request);
-    return weights_upload(&self->stored, &self->gpu, request, layer, family->scaling);
+    object_declare_recipe(likely, self->gpu.fnuz, request);
+    return weights_upload(&self->stored, &self->gpu, request, layer, family);
 }
 
 static void unload_module(AiterAsm *self) {
@@ -83,6 +86,7 @@ bool aiter_asm_run(void *state, MoecheckRequest *request, const MoecheckLayer *l
     if (!object)
         return false;
     moecheck_reply(request, "dispatch", "%s", object->name);
+    object_declare_recipe(object, self->gpu.fnuz, request);
     if (!path_exists(object->path))
         return moecheck_fail(request, NULL, "aiter lists %s, but there is no such file", object->path);
     hipFunction_t function;

@@ -51,7 +51,7 @@ static int serve(AiterAsm *self, const hipDeviceProp_t *properties) {
                                              .load = aiter_asm_load,
                                              .run = aiter_asm_run,
                                              .unload = aiter_asm_unload,
-                                             .features = "weight_at=gemm1"});
+                                             .features = FEATURES});
 }
 
 int main(void) {

@@ -30,7 +30,9 @@ static bool read_object(Object *object, const CsvTable *table, size_t row, Arena
         !csv_table_int(table, row, FLAT, 0, ROUTES_SORTED_INSIDE, &routes, error))
         return false;
     object->persistent *= persistent;
-    object->smoothing = (Smoothing)smoothing;
+    /* INT8 objects with no gate take a smoothed x for each slot, although their list does not say so. */
+    bool always_smooths = object->kind->family->codes == CODES_INT8 && strstr(object->kind->glu, "no_gate");
+    object->smoothing = !smoothing && always_smooths ? SMOOTHING_BEFORE : (Smoothing)smoothing;
     object->routes = (RouteOrder)routes;
     const char *file = csv_table_text(table, row, FILE_NAME), *suffix = strrchr(file, '.');
     object->name = arena_printf(arena, "%.*s", (int)(suffix ? (size_t)(suffix - file) : strlen(file)), file);
@@ -39,11 +41,11 @@ static bool read_object(Object *object, const CsvTable *table, size_t row, Arena
     return !arena->failed || FAIL_NO_MEMORY(error);
 }
 
-static bool read_family(ObjectList *list, const char *path, const Family *family, Error *error) {
+static bool read_kind(ObjectList *list, const char *path, const Kind *kind, Error *error) {
     CsvTable table;
     bool ok = csv_table_read(&table, path, &(CsvSchema){.columns = COLUMNS}, error);
     for (size_t row = 0; ok && row < table.rows; row++) {
-        Object object = {.family = family};
+        Object object = {.kind = kind};
         list->objects = arena_grow(&list->arena, list->objects, list->count, sizeof object);
         ok = (list->objects || FAIL_NO_MEMORY(error)) && read_object(&object, &table, row, &list->arena, error);
         if (ok)
@@ -55,15 +57,13 @@ static bool read_family(ObjectList *list, const char *path, const Family *family
 
 bool objects_read(ObjectList *list, const char *folder, const MoecheckLayer *layer, Error *error) {
     *list = (ObjectList){0};
-    for (const Family *family = FAMILIES; family->list; family++) {
-        const char *path = path_join(&list->arena, folder, family->list);
-        if (!path)
-            return FAIL_NO_MEMORY(error);
-        /* Not every arch has every family, nor does every commit. */
-        if (family_computes(family, layer) && path_exists(path) && !read_family(list, path, family, error))
+    for (const Kind *kind = kinds_list(&list->arena); kind && kind->list; kind++) {
+        const char *path = path_join(&list->arena, folder, kind->list);
+        /* Not every arch has every kind, nor does every commit. */
+        if (path && (!layer || kind_computes(kind, layer)) && path_exists(path) && !read_kind(list, path, kind, error))
             return false;
     }
-    return true;
+    return !list->arena.failed || FAIL_NO_MEMORY(error);
 }
 
 const Object *objects_find(const ObjectList *list, const char *name, Error *error) {
@@ -89,10 +89,12 @@ const Object *objects_choose(const ObjectList *list, Demand demand, Error *error
     const Object *best = NULL;
     long best_rounds = 0, best_idle = 0;
     for (const Object *object = list->objects; object < list->objects + list->count; object++) {
-        bool quantises_x = demand.quantises_x && object->family->scaling == SCALING_BLOCK;
-        if (object->family->quantises_x != quantises_x || object->skips_padding != demand.skips_padding ||
-            object->smoothing != SMOOTHING_NONE || object->routes != ROUTES_SORTED ||
-            object->block_rows != BLOCK_ROWS_UNTUNED || demand.intermediate % object->tile)
+        const Family *family = object->kind->family;
+        /* aiter's launcher loads none of the listed 16-bit objects, so they are run only by name. */
+        if (family->quantises_x != (demand.quantises_x && family->scales == SCALES_BLOCK) ||
+            object->skips_padding != demand.skips_padding || object->smoothing != demand.smoothing ||
+            object->routes != ROUTES_SORTED || object->block_rows != BLOCK_ROWS_UNTUNED ||
+            demand.intermediate % object->tile)
             continue;
         /* The fewest rounds of workgroups over the CUs, then the fewest idle CUs, then a persistent kernel. */
         long workgroups = blocks * (demand.intermediate / object->tile);

@@ -17,7 +17,7 @@ typedef enum {
 } RouteOrder;
 
 typedef struct {
-    const Family *family;
+    const Kind *kind;
     const char *name, *path, *symbol;
     int block_rows, tile; /* a workgroup's share of the sorted routes, and of `intermediate` */
     int persistent;       /* workgroups that stay on each CU; 0 if the grid covers the work */
@@ -32,7 +32,8 @@ typedef struct {
     Arena arena;
 } ObjectList;
 
-/* The objects in `folder`, which is hsa/ARCH/fmoe, that compute the layer. Free the arena whatever it returns. */
+/* The objects in `folder`, which is hsa/ARCH/fmoe, that compute the layer; all of them if that is NULL. Free the arena
+ * whatever it returns. */
 bool objects_read(ObjectList *list, const char *folder, const MoecheckLayer *layer, Error *error);
 /* NULL if the list has none of that name. */
 const Object *objects_find(const ObjectList *list, const char *name, Error *error);
@@ -42,6 +43,7 @@ typedef struct {
     int intermediate, routes, experts, top_k; /* `experts` counts those of all ranks */
     int compute_units;
     bool skips_padding, quantises_x; /* AITER_ENABLE_VSKIP and AITER_XBFLOAT16 */
+    Smoothing smoothing;
 } Demand;
 
 /* The object that the launcher takes when no tuned row names one, or NULL. */

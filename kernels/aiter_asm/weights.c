@@ -75,20 +75,40 @@ static bool upload_mx_scales(DeviceMatrix *stored, MoecheckRequest *request, con
 }
 
 static bool upload_matrix(DeviceMatrix *stored, const Gpu *gpu, MoecheckRequest *request, HostMatrix matrix,
-                          Scaling scaling) {
+                          const Family *family) {
     Arena arena = {0};
-    bool mx = scaling == SCALING_MXFP4;
-    bool uploaded = upload_codes(stored, gpu, request, &matrix, gpu->fnuz && !mx, &arena) &&
-                    (mx ? upload_mx_scales(stored, request, &matrix, &arena)
-                        : upload_fp32_scales(stored, request, &matrix, gpu->fnuz, &arena));
+    bool fnuz = gpu->fnuz && family->codes == CODES_FP8;
+    *stored = (DeviceMatrix){0};
+    bool uploaded = upload_codes(stored, gpu, request, &matrix, fnuz, &arena) &&
+                    (family->scales == SCALES_NONE ||
+                     (family->scales == SCALES_MXFP4 ? upload_mx_scales(stored, request, &matrix, &arena)
+                                                     : upload_fp32_scales(stored, request, &matrix, fnuz, &arena)));
     arena_free(&arena);
     return uploaded;
 }
 
+static const float *upload_smoothing(MoecheckRequest *request, const char *name, const MoecheckTensor *given,
+                                     size_t count) {
+    Arena arena = {0};
+    float *factors = ARENA_NEW(&arena, float, count);
+    for (size_t i = 0; factors && i < count; i++)
+        factors[i] = given ? ((const float *)given->data)[i] : 1;
+    const float *device = factors ? moecheck_upload(request, name, factors, count * sizeof *factors) : NULL;
+    if (!factors)
+        moecheck_fail(request, NULL, "out of memory");
+    arena_free(&arena);
+    return device;
+}
+
 bool weights_upload(DeviceLayer *stored, const Gpu *gpu, MoecheckRequest *request, const MoecheckLayer *layer,
-                    Scaling scaling) {
-    HostMatrix w1 = {"w1", "w1_scale", layer->w1, layer->w1_scale, layer->experts, 2 * (size_t)layer->intermediate};
-    HostMatrix w2 = {"w2", "w2_scale", layer->w2, layer->w2_scale, layer->experts, layer->hidden};
-    return upload_matrix(&stored->w1, gpu, request, w1, scaling) &&
-           upload_matrix(&stored->w2, gpu, request, w2, scaling);
+                    const Family *family) {
+    size_t experts = layer->experts, hidden = layer->hidden, channels = layer->intermediate;
+    HostMatrix w1 = {"w1", "w1_scale", layer->w1, layer->w1_scale, experts, layer->projections * channels};
+    HostMatrix w2 = {"w2", "w2_scale", layer->w2, layer->w2_scale, experts, hidden};
+    if (!upload_matrix(&stored->w1, gpu, request, w1, family) || !upload_matrix(&stored->w2, gpu, request, w2, family))
+        return false;
+    return family->scales != SCALES_TOKEN ||
+           ((stored->x_smoothing = upload_smoothing(request, "fc1_smooth_scale", layer->x_smooth, experts * hidden)) &&
+            (stored->mid_smoothing =
+                 upload_smoothing(request, "fc2_smooth_scale", layer->mid_smooth, experts * channels)));
 }

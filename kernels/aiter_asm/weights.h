@@ -16,7 +16,8 @@ typedef struct {
 
 typedef struct {
     DeviceMatrix w1, w2;
+    const float *x_smoothing, *mid_smoothing; /* ones, if the layer has none */
 } DeviceLayer;
 
 bool weights_upload(DeviceLayer *stored, const Gpu *gpu, MoecheckRequest *request, const MoecheckLayer *layer,
-                    Scaling scaling);
+                    const Family *family);
