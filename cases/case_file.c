@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/names.h"
+#include "base/numeric.h"
 #include "cases/import/aiter_table.h"
 #include "cases/spec/sweep.h"
 
@@ -18,7 +19,7 @@ static bool parse_table(CaseFile *file, const char *path, const char *bytes, siz
     if ((file->is_aiter = aiter_table_recognise(&file->table)))
         return ok;
     csv_table_free(&file->table);
-    static const char *const late_keys[] = {"dtype", "smooth", "gate_cap", "up_cap", NULL};
+    static const char *const late_keys[] = {"dtype", "smooth", "gate_cap", "up_cap", "nan_rows_zeroed", NULL};
     return csv_table_parse(&file->table, path, bytes, count, &(CsvSchema){SPEC_KEY_NAMES, .late_names = late_keys},
                            error);
 }
@@ -62,17 +63,45 @@ static bool is_total(const CsvTable *table, size_t row) {
     return row > 0 && row + 1 == table->rows && names_find(labels, csv_table_text(table, row, KEY_NAME)) >= 0;
 }
 
+/* What `weights` may name in place of formats. Each pair is a sweep of weights and one of activations. */
+typedef struct {
+    const char *name, *pairs[3][2];
+} FormatSet;
+
+#define WITH_MXFP4 "bf16|fp8_static|mxfp8|mxfp4|auto"
+static const FormatSet FORMAT_SETS[] = {
+    {"basic-pairs",
+     {{"mxfp4|mxfp8|fp8_block|fp8_channel|fp8_tensor|bf16",
+       "bf16|fp8_static|mxfp8|mxfp4|fp8_block|fp8_token|fp8_tensor|auto"}}},
+    {"shipped-pairs", {{"mxfp4", WITH_MXFP4}, {"mxfp8", "mxfp8"}, {"fp8_block", "fp8_block"}}},
+    {"mx-pairs", {{"mxfp4", WITH_MXFP4}, {"mxfp8", "mxfp8"}}},
+    {0},
+};
+
+/* `pair` takes the place of the row's weights, and may be NULL. */
+static bool add_sweep(Sweep sweep, const CsvTable *table, size_t row, const char *const *pair, Error *error) {
+    for (int column = 0; column < table->columns; column++) {
+        bool ok = pair && column == KEY_WEIGHTS ? sweep_set(&sweep, KEY_WEIGHTS, pair[0], error) &&
+                                                      sweep_set(&sweep, KEY_ACTIVATIONS, pair[1], error)
+                                                : set_cell(&sweep, table, row, column, error);
+        if (!ok)
+            return CSV_FAIL_WITHIN(table, row, column, error);
+    }
+    return sweep_expand(&sweep, error) || CSV_FAIL_WITHIN(table, row, -1, error);
+}
+
 static bool add_cases(SpecList *list, const CsvTable *table, uint64_t default_seed, Error *error) {
     const char *folder = path_folder(&list->arena, table->path);
     for (size_t row = 0; row < table->rows; row++) {
         if (is_total(table, row))
             return CSV_FAIL(table, row, KEY_NAME, error, "this looks like a spreadsheet's total; remove or rename it");
         Sweep sweep = {.list = list, .numbers = table->numbers, .default_seed = default_seed, .folder = folder};
-        for (int column = 0; column < table->columns; column++)
-            if (!set_cell(&sweep, table, row, column, error))
-                return CSV_FAIL_WITHIN(table, row, column, error);
-        if (!sweep_expand(&sweep, error))
-            return CSV_FAIL_WITHIN(table, row, -1, error);
+        int set = names_find(NAMES_OF(FORMAT_SETS), csv_table_text(table, row, KEY_WEIGHTS));
+        if (set < 0 && !add_sweep(sweep, table, row, NULL, error))
+            return false;
+        for (size_t i = 0; set >= 0 && i < COUNT_OF(FORMAT_SETS->pairs) && *FORMAT_SETS[set].pairs[i]; i++)
+            if (!add_sweep(sweep, table, row, FORMAT_SETS[set].pairs[i], error))
+                return false;
     }
     return true;
 }

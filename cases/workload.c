@@ -5,6 +5,7 @@
 #include "cases/checkpoint/checkpoint.h"
 #include "cases/generate/routing.h"
 
+#include <math.h>
 #include <omp.h>
 #include <string.h>
 
@@ -42,7 +43,6 @@ bool workload_open(Workload *workload, const Spec *spec, Error *error) {
 }
 
 void workload_close(Workload *workload) {
-
     checkpoint_close(workload->checkpoint);
     arena_free(&workload->arena);
     *workload = (Workload){0};
@@ -100,6 +100,8 @@ static void fill_batch(const Workload *workload, CallChoice choice, Batch *batch
     avoid_scaled_ties(&workload->layer, batch->x, real);
     for (size_t i = real * hidden; i < batch->tokens * hidden; i++)
         batch->x[i] = spec->dtype == ELEMENT_BF16 ? BF16_NAN : FP16_NAN;
+    if (spec->nan_rows_zeroed)
+        memset(batch->weights + real * top_k, 0, (batch->tokens - real) * top_k * sizeof *batch->weights);
     if (spec->routing == ROUTING_EDGES)
         route_to_tile_edges(workload->generator, spec->call_count - choice.call + choice.further, batch);
 }
@@ -136,6 +138,11 @@ static bool aim_at_rank(const Workload *workload, Batch *batch, const Batch *pre
     return best > 0;
 }
 
+/* A router gives NaN of either sign for a padding row, and a server may mask one. Top-k orders each differently. */
+static float padding_logit(int number) {
+    return number % 3 == 0 ? NAN : number % 3 == 1 ? -INFINITY : -NAN;
+}
+
 bool workload_draw(const Workload *workload, CallChoice choice, bool by_logits, DrawnBatch *drawn, Arena *arena,
                    Error *error) {
     const Spec *spec = &workload->spec;
@@ -157,6 +164,8 @@ bool workload_draw(const Workload *workload, CallChoice choice, bool by_logits, 
         if (by_logits)
             route_by_logits(workload->generator, index, batch->ids + token * spec->top_k,
                             batch->weights + token * spec->top_k, drawn->router_logits + token * spec->experts);
+        for (int expert = 0; by_logits && drawn->pool_index[token] < 0 && expert < spec->experts; expert++)
+            drawn->router_logits[token * spec->experts + expert] = padding_logit(tokens - (int)token + choice.call);
     }
     if (is_shifted || spec->routing == ROUTING_EDGES || format_ties_tokens(spec->activations))
         drawn->pool_index = NULL;

@@ -8,6 +8,13 @@ static double clamp_reach(const Layer *layer) {
     return layer->limit >= 0.25 && layer->limit <= 16 ? layer->limit : 6;
 }
 
+/* In `loud`, a few percent of the GLU's results pass 65,504, unless a clamp or the layer's own type rules that out. */
+static double choose_gate_rms(const Layer *layer, DataFamily family) {
+    if (family == DATA_LOUD && isinf(layer->limit) && !layer->gate_cap)
+        return layer->dtype == ELEMENT_BF16 ? 256 : 16;
+    return clamp_reach(layer) / (family == DATA_OUTLIERS ? 2.2 : 1.65);
+}
+
 static int nearest_exponent(double value) {
     return ilogb(value * M_SQRT2);
 }
@@ -44,7 +51,7 @@ void generator_init(Generator *generator, Layer *layer, DataFamily family, uint6
     generator->seed = seed;
     generator->family = family;
     generator->layer = *layer;
-    generator->gate_rms = clamp_reach(layer) / (family == DATA_OUTLIERS ? 2.2 : 1.65);
+    generator->gate_rms = choose_gate_rms(layer, family);
     generator->x_rms = family == DATA_LATTICE ? sqrt(1.0 / 8) : 1;
     if (!layer->source.read_weights) {
         double weight_rms = generate_tables(generator), row_gain = weight_rms * sqrt(layer->hidden);

@@ -35,6 +35,11 @@ static double choose_weight(const Generator *generator, uint32_t word) {
     return round_bf16(0.125 + 0.75 * uniform(word));
 }
 
+/* A third of the routes, and all those of one token in seven. */
+static bool is_left_out(int index, int slot) {
+    return index % 7 == 6 || (index + slot) % 3 == 1;
+}
+
 void route_token(const Generator *generator, Routing routing, int index, int32_t *ids, double *weights) {
     const Layer *layer = &generator->layer;
     int slots = layer->top_k - layer->shared, experts = layer->global_experts - layer->shared;
@@ -43,8 +48,11 @@ void route_token(const Generator *generator, Routing routing, int index, int32_t
         weights[slot] = choose_weight(generator, slot_draw(generator, index, slot).word[1]);
     }
     for (int slot = 0; routing == ROUTING_MASKED && slot < slots; slot++)
-        if (index % 7 == 6 || (index + slot) % 3 == 1)
+        if (is_left_out(index, slot))
             ids[slot] = -1;
+    for (int slot = 0; routing == ROUTING_ZEROED && slot < slots; slot++)
+        if (is_left_out(index, slot))
+            weights[slot] = 0;
     if (routing == ROUTING_REPEATED && slots > 1 && index % 3 != 2)
         ids[1 + index % (slots - 1)] = ids[0];
     for (int slot = slots; slot < layer->top_k; slot++) {
@@ -70,10 +78,12 @@ void route_to_tile_edges(const Generator *generator, int call, Batch *batch) {
     }
 }
 
-const char *logits_obstacle(const Layer *layer, Routing routing) {
-    if (routing == ROUTING_MASKED || routing == ROUTING_REPEATED)
+const char *logits_obstacle(const Spec *spec) {
+    if (spec->routing == ROUTING_MASKED || spec->routing == ROUTING_REPEATED)
         return "the kernel routes from logits, which cannot give masked or repeated ids";
-    if (layer->shared || layer->weight_at != WEIGHT_AT_OUTPUT)
+    if (spec->routing == ROUTING_ZEROED || (spec->nan_rows && spec->nan_rows_zeroed))
+        return "the kernel routes from logits, which cannot give weights of 0";
+    if (spec->shared || spec->weight_at != WEIGHT_AT_OUTPUT)
         return "the kernel routes from logits, which can give neither shared experts nor weights before the output";
     return NULL;
 }

@@ -10,7 +10,7 @@ void route_token(const Generator *generator, Routing routing, int index, int32_t
 void route_to_tile_edges(const Generator *generator, int call, Batch *batch);
 
 /* Why a kernel with a fused softmax router cannot be given this routing, or NULL if it can. */
-const char *logits_obstacle(const Layer *layer, Routing routing);
+const char *logits_obstacle(const Spec *spec);
 /* Replaces one token's weights with ones that sum to 1, and writes logits[global_experts] whose top-k softmax they are.
  */
 void route_by_logits(const Generator *generator, int index, const int32_t *ids, double *weights, float *logits);

@@ -8,8 +8,8 @@
 #include <math.h>
 #include <stdarg.h>
 
-const char *const DATA_FAMILY_NAMES[] = {"normal", "lattice", "probe", "edges", "outliers", "all", NULL};
-const char *const ROUTING_NAMES[] = {"uniform", "skewed", "single", "edges", "masked", "repeated", NULL};
+const char *const DATA_FAMILY_NAMES[] = {"normal", "lattice", "probe", "edges", "outliers", "all", "loud", NULL};
+const char *const ROUTING_NAMES[] = {"uniform", "skewed", "single", "edges", "masked", "repeated", "zeroed", NULL};
 const char *const REDUCE_NAMES[] = {"none", "fp", "int8", "int6", "int4", "fp8", NULL};
 
 enum { LOG2_MAX_INPUT = 33, LOG2_MAX_WEIGHTS = 40 };
@@ -95,10 +95,10 @@ bool spec_layer_shape(const Spec *spec, Layer *layer) {
                      .limit = spec->limit,
                      .beta = spec->beta,
                      .gate_cap = spec->gate_cap,
-.up_cap = spec->up_cap,
-.bias = spec->bias,
-.smooth = spec->smooth,
-.dtype = spec->dtype,
+                     .up_cap = spec->up_cap,
+                     .bias = spec->bias,
+                     .smooth = spec->smooth,
+                     .dtype = spec->dtype,
                      .weight_at = spec->weight_at};
     return layer_select_rank(layer);
 }
@@ -228,8 +228,9 @@ bool spec_list_add_rows(SpecList *rows, const Spec *spec, Error *error) {
     int rank_count = ranks[0] == RANK_DISTINCT ? distinct_ranks(spec, ranks) : 1;
     Spec row = *spec;
     for (int i = 0; i < rank_count; i++)
-        for (row.data = DATA_NORMAL, row.rank = ranks[i]; row.data < DATA_ALL; row.data++)
-            if ((spec->data == DATA_ALL || spec->data == row.data) && !spec_list_add(rows, &row, error))
+        for (row.data = DATA_NORMAL, row.rank = ranks[i]; row.data <= DATA_LOUD; row.data++)
+            if ((spec->data == DATA_ALL ? row.data < DATA_ALL : spec->data == row.data) &&
+                !spec_list_add(rows, &row, error))
                 return false;
     return true;
 }

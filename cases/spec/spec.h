@@ -5,7 +5,8 @@
 #include "cases/tensor_types.h"
 #include "ref/layer/layer.h"
 
-typedef enum { DATA_NORMAL, DATA_LATTICE, DATA_PROBE, DATA_EDGES, DATA_OUTLIERS, DATA_ALL } DataFamily;
+/* DATA_ALL stands for those before it. */
+typedef enum { DATA_NORMAL, DATA_LATTICE, DATA_PROBE, DATA_EDGES, DATA_OUTLIERS, DATA_ALL, DATA_LOUD } DataFamily;
 /* In the other families many values are equal, so their roundings add up to what would look like drift. */
 static inline bool data_shows_drift(DataFamily data) {
     return data == DATA_NORMAL || data == DATA_OUTLIERS;
@@ -16,7 +17,8 @@ typedef enum {
     ROUTING_SINGLE,
     ROUTING_EDGES,
     ROUTING_MASKED,
-    ROUTING_REPEATED
+    ROUTING_REPEATED,
+    ROUTING_ZEROED
 } Routing;
 typedef enum { REDUCE_NONE, REDUCE_FP, REDUCE_INT8, REDUCE_INT6, REDUCE_INT4, REDUCE_FP8 } Reduce;
 /* In the enums' order; each ends with NULL. */
@@ -58,6 +60,7 @@ typedef struct {
     Routing routing;
     int calls[SPEC_MAX_CALLS], call_count, repeats;
     int nan_rows;
+    bool nan_rows_zeroed;    /* they have weight 0, and must come out as zeros */
     const KeyValue *options; /* opt.KEY, without the prefix, sorted by key */
     int option_count;
     const char *expect_dispatch; /* "" if none */

@@ -42,6 +42,7 @@ const CsvColumn SPEC_KEY_NAMES[KEY_COUNT + 1] = {
     [KEY_CALLS] = {.name = "calls"},
     [KEY_REPEATS] = {.name = "repeats"},
     [KEY_NAN_ROWS] = {.name = "nan_rows"},
+    [KEY_NAN_ROWS_ZEROED] = {.name = "nan_rows_zeroed"},
     [KEY_EXPECT_DISPATCH] = {.name = "expect_dispatch"},
     [KEY_CHECKPOINT] = {.name = "checkpoint"},
     [KEY_LAYER] = {.name = "layer"},
@@ -107,6 +108,7 @@ static const Field FIELDS[KEY_COUNT] = {
     [KEY_CALLS] = {FIELD(FIELD_CALLS, calls), .least = 0, .most = SPEC_MAX_TOKENS + EARLIER_CALL_EXCESS},
     [KEY_REPEATS] = {WHOLE(repeats, 1, SPEC_MAX_REPEATS)},
     [KEY_NAN_ROWS] = {WHOLE(nan_rows, 0, SPEC_MAX_TOKENS)},
+    [KEY_NAN_ROWS_ZEROED] = {FIELD(FIELD_FLAG, nan_rows_zeroed)},
     [KEY_EXPECT_DISPATCH] = {FIELD(FIELD_TEXT, expect_dispatch)},
     [KEY_CHECKPOINT] = {FIELD(FIELD_TEXT, checkpoint)},
     [KEY_LAYER] = {WHOLE(layer, 0, SPEC_MAX_LAYER)},
@@ -203,6 +205,7 @@ static bool is_unset(const Spec *spec, SpecKey key) {
     /* Stored rows pair by their text, so keys that the first release lacked are written only where they matter. */
     case KEY_DTYPE: return spec->dtype == ELEMENT_BF16 && spec_usual_dtype(spec) == ELEMENT_BF16;
     case KEY_SMOOTH: return !spec->smooth;
+    case KEY_NAN_ROWS_ZEROED: return !spec->nan_rows_zeroed || !spec->nan_rows;
     case KEY_GATE_CAP: return !spec->gate_cap;
     case KEY_UP_CAP: return !spec->up_cap;
     default: return false;

@@ -63,6 +63,8 @@ static bool read_options(const Args *args, Request *request, Run *run, Error *er
     run->replay_flags = text_string(&request->replay_flags);
     return read_label(args, run, error) &&
            (!args_has(args, "shard") || shard_parse(&run->shard, args_text(args, "shard"), error)) &&
+           args_integer(args, "jobs", 1, MOST_JOBS, &run->jobs, error) &&
+           select_generation(args, &run->generation, &run->arena, error) &&
            args_positive(args, "fuzz", &request->fuzz_seconds, error) &&
            args_unsigned(args, "seed", &request->seed, error) && select_formats(args, &request->formats, error);
 }
@@ -137,7 +139,7 @@ static int conclude(Request *request, const Run *run, Error *error) {
 
 static int run_command(const Args *args, Error *error) {
     Request request = {0};
-    Run run = {.selection = &request.subjects, .rows = &request.rows};
+    Run run = {.selection = &request.subjects, .rows = &request.rows, .jobs = 1};
     int status = STATUS_USAGE;
     if (read_request(args, &request, &run, error)) {
         if (request.subjects.note)
@@ -177,6 +179,8 @@ const Command COMMAND_RUN = {
             {"strict", NULL, "fail a kernel that fits no recipe, even if it lies within the class", false},
             {"allow-unsupported", NULL, "a case that no subject supports does not cost the verdict", false},
             {"shard", "I/N", "judge only the I-th of N parts of equal cost, counting from 1", false},
+            {"jobs", "N", "run N copies of each subject, over several GPUs if there are several", false},
+            {"pin", "KEY=VALUE", "give every generated row of the gate this value, as in opt.router=fused", true},
             {"baseline", "DIR", "compare with this run, and fail only on regressions", false},
             {"known-failures", "FILE", "with --baseline: failures to accept", false},
             {"fuzz", "SECONDS", "judge random cases near boundaries, drawn from --seed, for this long", false},

@@ -6,15 +6,15 @@
 #include "harness/protocol/requests.h"
 #include "harness/protocol/result.h"
 
+#include <math.h>
+
 static bool open_layer(OpRun *run, Error *error) {
     if (!layer_cache_select(run->cache, run->spec, error))
         return false;
     Loading *loading = run->state = layer_cache_load(run->cache, run->respondent);
     run->declared = loading->recipe;
     op_note_reply(run, loading->kind, loading->cause, loading->why.message);
-    const char *obstacle = !run->trial->stopped && loading->wants_logits
-                               ? logits_obstacle(&run->cache->workload.layer, run->spec->routing)
-                               : NULL;
+    const char *obstacle = !run->trial->stopped && loading->wants_logits ? logits_obstacle(run->spec) : NULL;
     if (obstacle)
         op_note_reply(run, REPLY_UNSUPPORTED, CAUSE_NONE, obstacle);
     return true;
@@ -65,11 +65,27 @@ static bool fill_expected(const Call *call, Answer *answer, Error *error) {
     return true;
 }
 
+static void check_padding_is_zero(OpRun *run, const CallRecord *record) {
+    size_t hidden = (size_t)record->layer.hidden;
+    for (int token = record->batch.tokens - 1; batch_is_padding(&record->batch, &record->layer, token); token--)
+        for (size_t i = 0; i < hidden; i++) {
+            float value = half_to_float(record->layer.dtype, record->y[token * hidden + i]);
+            if (value == 0)
+                continue;
+            tally_failure(&run->tally, isfinite(value) ? CAUSE_MISMATCH : CAUSE_NAN,
+                          "Call %d (%d tokens) gives %g in padding row %d, whose routing weights are 0.",
+                          record->number, record->batch.tokens, value, token);
+            return;
+        }
+}
+
 static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error) {
     const CallRecord *record = &answer->record;
     Call call = inputs->call;
     call.layer = &record->layer;
     bool tests_drift = data_shows_drift(run->spec->data);
+    if (run->spec->nan_rows_zeroed)
+        check_padding_is_zero(run, record);
     if (answer->known)
         answer->judgement = *answer->known;
     else if (!judge_call(&call, &record->declared, answer->likely, record->y, tests_drift, &answer->judgement,

@@ -50,8 +50,8 @@ static bool judge_again(Run *run, RunSubject *subject, const Spec *spec, const R
     console_progress("checking that %s is as it was: %s", stored->kernel, spec->name);
     Trial trial = {0};
     Text name = {0}, why = {0};
-    bool ok = trial_run(run->cache, subject_respondent(subject->subject), spec, &(TrialOptions){.recipe = run->recipe},
-                        &trial, error);
+    bool ok = trial_run(run->first_job.cache, subject_respondent(subject->subject), spec,
+                        &(TrialOptions){.recipe = run->recipe}, &trial, error);
     subject->lost = ok && (trial.not_started || interrupted());
     if (ok && !subject->lost && !still_holds(stored, &trial.row, &why)) {
         describe_case(stored, &name);
@@ -98,6 +98,24 @@ static bool check_rows(Run *run, Error *error) {
     return ok;
 }
 
+/* These are not yet planned, so their cases come from what is stored. */
+static bool check_generated_rows(Run *run, Error *error) {
+    const RunFolder *earlier = run_writer_earlier(run->writer);
+    KeyIndex kinds = {0};
+    bool ok = true;
+    for (const ResultRow *stored = earlier->rows; ok && stored && stored < earlier->rows + earlier->count; stored++)
+        for (size_t i = 0; ok && stored->optional && i < run->subject_count; i++) {
+            SpecList list = {0};
+            if (run_subject_is_named(&run->subjects[i], stored->kernel, stored->arch))
+                ok = spec_list_parse(&list, stored->spec, 0, error) &&
+                     (!is_due(run, i, list.specs, stored, &kinds) ||
+                      judge_again(run, &run->subjects[i], list.specs, stored, error));
+            spec_list_free(&list);
+        }
+    key_index_free(&kinds);
+    return ok;
+}
+
 bool run_check_resumable(Run *run, Error *error) {
-    return check_hellos(run, error) && check_rows(run, error);
+    return check_hellos(run, error) && check_rows(run, error) && check_generated_rows(run, error);
 }

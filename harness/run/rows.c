@@ -2,7 +2,7 @@
 #include "base/process/process.h"
 #include "harness/cli/console.h"
 #include "harness/judge/tally.h"
-#include "harness/run/run.h"
+#include "harness/run/generated.h"
 #include "harness/subject/kernels.h"
 
 #include <string.h>
@@ -48,17 +48,21 @@ bool run_offers(const Run *run, size_t subject, const Spec *spec) {
            (subject == 0 && !*spec->kernel && !is_meant_for_any(run, spec));
 }
 
-static void count_row(Run *run, Group *group, size_t row, size_t subject, const ResultRow *result) {
-    group->taken[row] |= result->verdict != VERDICT_UNSUPPORTED;
-    run->subjects[subject].judged |= row_is_judged(result);
-    run->judged += row_is_judged(result);
-    run->failed += result->verdict == VERDICT_FAIL && !result->expect;
+static void count_row(Run *run, size_t subject, const ResultRow *row) {
+    run->subjects[subject].judged |= row_is_judged(row);
+    run->judged += row_is_judged(row);
+    run->failed += row->verdict == VERDICT_FAIL && !row->expect;
+}
+
+bool run_record(Run *run, size_t subject, const ResultRow *row, Error *error) {
+    count_row(run, subject, row);
+    return run_writer_add(run->writer, row, error);
 }
 
 static bool record(Run *run, Group *group, size_t row, size_t subject, Trial *trial, Error *error) {
     trial->row.optional = group->optional;
-    count_row(run, group, row, subject, &trial->row);
-    return run_writer_add(run->writer, &trial->row, error);
+    group->taken[row] |= trial->row.verdict != VERDICT_UNSUPPORTED;
+    return run_record(run, subject, &trial->row, error);
 }
 
 /* Takes over the trial. */
@@ -73,33 +77,22 @@ static bool postpone(Group *group, Refusal refusal, Error *error) {
     return true;
 }
 
-static void show_progress(const Run *run, const Subject *subject, const Group *group, size_t row) {
+void run_show_progress(const Run *run, size_t subject, const Spec *spec) {
     char position[64] = "fuzzing";
-    if (!group->optional)
-        snprintf(position, sizeof position, "row %zu of %zu", run->rows_done + row + 1, run->rows->count);
-    console_progress("%s, %zu judged, %zu failed: %s, %s", position, run->judged, run->failed, subject_name(subject),
-                     group->specs[row].name);
+    size_t rows = run->rows->count + run->generated_rows;
+    if (!run->fuzzing || run->rows_begun < rows)
+        snprintf(position, sizeof position, "row %zu of %zu", run->rows_begun, rows);
+    console_progress("%s, %zu judged, %zu failed: %s, %s", position, run->judged, run->failed,
+                     subject_name(run->subjects[subject].subject), spec->name);
 }
 
-static bool try_row(Run *run, Group *group, size_t row, size_t number, Error *error) {
-    RunSubject *subject = &run->subjects[number];
-    show_progress(run, subject->subject, group, row);
+static bool try_row(Job *job, Group *group, size_t row, size_t number, Error *error) {
+    Run *run = job->run;
     Trial trial = {0};
-    TrialOptions options = {.recipe = run->recipe, .label = run->label, .strict = run->strict};
-    bool ok =
-        trial_run(run->cache, subject_respondent(subject->subject), &group->specs[row], &options, &trial, error) ||
-        FAIL_WITHIN(error, "case '%s'", group->specs[row].name);
-    if (interrupted()) {
-        ok = FAIL(error, "interrupted");
-    } else if (ok && trial.not_started) {
-        subject->lost = true;
-        console_note("%s did not start again: %s (see %s)", subject->choice->flags, trial.row.message,
-                     subject->log_path);
-    } else if (ok && trial.row.verdict == VERDICT_UNSUPPORTED && (run->selection->by_default || group->optional)) {
+    bool ok = job_try(job, number, &group->specs[row], (TrialOptions){0}, &trial, error);
+    if (ok && trial.row.verdict == VERDICT_UNSUPPORTED && (run->selection->by_default || group->optional))
         return postpone(group, (Refusal){number, row, trial}, error);
-    } else {
-        ok = ok && record(run, group, row, number, &trial, error);
-    }
+    ok = ok && (trial.not_started || record(run, group, row, number, &trial, error));
     trial_free(&trial);
     return ok;
 }
@@ -113,24 +106,30 @@ ResultRow run_row_name(const Run *run, size_t subject, const Spec *spec, Text *s
                        .spec = text_string(storage)};
 }
 
-/* Judges the row, unless this run or the one that it resumes has done so. */
-static bool offer_row(Run *run, Group *group, size_t row, size_t number, Error *error) {
-    if (run->subjects[number].lost || !run_offers(run, number, &group->specs[row]))
-        return true;
-    Text spec = {0}, key = {0};
-    ResultRow wanted = run_row_name(run, number, &group->specs[row], &spec);
+bool run_claim_row(Run *run, size_t subject, const Spec *spec, RowClaim *claim, Error *error) {
+    Text text = {0}, key = {0};
+    ResultRow wanted = run_row_name(run, subject, spec, &text);
     row_key(&wanted, &key);
-    const ResultRow *earlier = run_writer_find_earlier(run->writer, &wanted);
     bool repeated = key_index_find(&run->tried, text_string(&key)) != KEY_ABSENT;
     key_index_add(&run->tried, text_string(&key), 0);
-    bool ok = !(spec.failed || key.failed || run->tried.failed) || FAIL_NO_MEMORY(error);
-    text_free(&spec);
+    claim->earlier = repeated ? NULL : run_writer_find_earlier(run->writer, &wanted);
+    claim->is_due = !repeated && !claim->earlier;
+    if (claim->earlier)
+        count_row(run, subject, claim->earlier);
+    bool ok = !(text.failed || key.failed || run->tried.failed) || FAIL_NO_MEMORY(error);
+    text_free(&text);
     text_free(&key);
-    if (!ok || repeated)
-        return ok;
-    if (earlier)
-        count_row(run, group, row, number, earlier);
-    return earlier || try_row(run, group, row, number, error);
+    return ok;
+}
+
+static bool offer_row(Job *job, Group *group, size_t row, size_t number, Error *error) {
+    RowClaim claim;
+    if (job->run->subjects[number].lost || !run_offers(job->run, number, &group->specs[row]))
+        return true;
+    if (!run_claim_row(job->run, number, &group->specs[row], &claim, error))
+        return false;
+    group->taken[row] |= claim.earlier && claim.earlier->verdict != VERDICT_UNSUPPORTED;
+    return !claim.is_due || try_row(job, group, row, number, error);
 }
 
 static bool is_large(const Spec *spec) {
@@ -140,25 +139,26 @@ static bool is_large(const Spec *spec) {
 }
 
 /* Row by row, the reference is computed once for all subjects. With a large layer memory matters more. */
-static bool offer_rows(Run *run, Group *group, Error *error) {
+static bool offer_rows(Job *job, Group *group, Error *error) {
+    const Run *run = job->run;
     bool one_at_a_time = run->subject_count > 1 && is_large(group->specs);
     for (size_t step = 0; step < group->count * run->subject_count; step++) {
         size_t row = one_at_a_time ? step % group->count : step / run->subject_count;
         size_t subject = one_at_a_time ? step / group->count : step % run->subject_count;
-        if (!offer_row(run, group, row, subject, error))
+        if (!offer_row(job, group, row, subject, error))
             return false;
         if (one_at_a_time && row + 1 == group->count)
-            subject_stop(run->subjects[subject].subject);
+            subject_stop(run->subjects[subject].copies[job->number].subject);
     }
     return true;
 }
 
-static bool run_group(Run *run, Group *group, Error *error) {
-    bool ok = (group->taken || FAIL_NO_MEMORY(error)) && offer_rows(run, group, error);
+static bool run_group(Job *job, Group *group, Error *error) {
+    bool ok = (group->taken || FAIL_NO_MEMORY(error)) && offer_rows(job, group, error);
     for (size_t i = 0; i < group->refusal_count; i++) {
         Refusal *refusal = &group->refusals[i];
         if (ok && !group->taken[refusal->row] && !group->optional)
-            ok = record(run, group, refusal->row, refusal->subject, &refusal->trial, error);
+            ok = record(job->run, group, refusal->row, refusal->subject, &refusal->trial, error);
         trial_free(&refusal->trial);
     }
     arena_free(&group->arena);
@@ -174,8 +174,8 @@ static bool try_other_shards(Run *run, size_t number, Error *error) {
         if (!run_offers(run, number, spec))
             continue;
         Trial trial = {0};
-        ok = trial_run(run->cache, subject_respondent(subject), spec, &(TrialOptions){.skip_diagnosis = true}, &trial,
-                       error);
+        ok = trial_run(run->first_job.cache, subject_respondent(subject), spec, &(TrialOptions){.skip_diagnosis = true},
+                       &trial, error);
         taken = !trial.not_started && trial.row.verdict != VERDICT_UNSUPPORTED;
         trial_free(&trial);
     }
@@ -185,20 +185,27 @@ static bool try_other_shards(Run *run, size_t number, Error *error) {
     return ok && (!interrupted() || FAIL(error, "interrupted"));
 }
 
-bool run_rows(Run *run, Error *error) {
+static bool work(Job *job, Error *error) {
+    Run *run = job->run;
     const SpecList *rows = run->rows;
-    while (run->rows_done < rows->count) {
-        Group group = {.specs = &rows->specs[run->rows_done], .count = 1};
-        while (run->rows_done + group.count < rows->count &&
+    while (run->rows_begun < rows->count && !run->stopping) {
+        Group group = {.specs = &rows->specs[run->rows_begun], .count = 1};
+        while (run->rows_begun + group.count < rows->count &&
                workload_same_layer(group.specs, group.specs + group.count))
             group.count++;
+        run->rows_begun += group.count;
         for (size_t i = 0; i < group.count; i++)
             run->rows_for_others += *group.specs[i].kernel && !is_meant_for_any(run, &group.specs[i]);
         group.taken = ARENA_NEW(&group.arena, bool, group.count);
-        if (!run_group(run, &group, error))
+        if (!run_group(job, &group, error))
             return false;
-        run->rows_done += group.count;
     }
+    return generated_run(job, error);
+}
+
+bool run_rows(Run *run, Error *error) {
+    if (!generated_open(run, error) || !run_in_jobs(run, work, error))
+        return false;
     for (size_t i = 0; i < run->subject_count && run->judged && !run->selection->by_default; i++)
         if (!run->subjects[i].judged && !run->subjects[i].lost && !try_other_shards(run, i, error))
             return false;
@@ -206,5 +213,5 @@ bool run_rows(Run *run, Error *error) {
 }
 
 bool run_optional_row(Run *run, const Spec *spec, bool *taken, Error *error) {
-    return run_group(run, &(Group){.specs = spec, .count = 1, .optional = true, .taken = taken}, error);
+    return run_group(&run->first_job, &(Group){.specs = spec, .count = 1, .optional = true, .taken = taken}, error);
 }

@@ -3,7 +3,7 @@
 #include "base/process/process.h"
 #include "harness/cli/console.h"
 #include "harness/cli/identity.h"
-#include "harness/run/run.h"
+#include "harness/run/generated.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -22,6 +22,7 @@ static bool record_facts(Run *run, Error *error) {
         {ENV_SELECTION, "the cases", digest_rows(run->rows, &run->arena)},
         {ENV_SHARD, "--shard", run->shard.count ? arena_printf(&run->arena, "%d", run->shard.number) : NULL},
         {ENV_SHARDS, "--shard", run->shard.count ? arena_printf(&run->arena, "%d", run->shard.count) : NULL},
+        {ENV_PINS, "--pin", run->generation.pins},
         {ENV_LABEL, "--label", run->label},
         {ENV_RECIPE, "--recipe", run->recipe_text},
     };
@@ -71,13 +72,27 @@ static bool keep_shard(Run *run, Error *error) {
     return shard_keep(run->shard, run->rows, error);
 }
 
-static const char *name_log(Run *run, size_t number) {
-    const SubjectChoice *choice = &run->selection->choices[number];
-    if (run->selection->count == 1)
-        return path_join(&run->arena, run->folder, "subject.log");
-    const char *name = arena_printf(&run->arena, "subject-%zu%s%s.log", number + 1, choice->kernel ? "-" : "",
-                                    choice->kernel ? path_name(choice->kernel) : "");
-    return path_join(&run->arena, run->folder, name);
+static const char *name_log(Run *run, size_t number, int job) {
+    const char *kernel = run->selection->choices[number].kernel;
+    const char *which = run->selection->count == 1 ? ""
+                                                   : arena_printf(&run->arena, "-%zu%s%s", number + 1,
+                                                                  kernel ? "-" : "", kernel ? path_name(kernel) : "");
+    const char *copy = job ? arena_printf(&run->arena, "-job%d", job + 1) : "";
+    return which && copy ? arena_printf(&run->arena, "%s/subject%s%s.log", run->folder, which, copy) : NULL;
+}
+
+/* All but the first start when their job first needs them. */
+static bool create_copies(Run *run, size_t number, Error *error) {
+    RunSubject *subject = &run->subjects[number];
+    SubjectOptions options = subject->choice->options;
+    for (options.job = 0; options.job < run->jobs; options.job++) {
+        SubjectCopy *copy = &subject->copies[options.job];
+        copy->log_path = options.log_path = name_log(run, number, options.job);
+        if (!(copy->subject = subject_create(&options, error)))
+            return false;
+    }
+    subject->subject = subject->copies->subject;
+    return true;
 }
 
 bool run_subject_is_named(const RunSubject *subject, const char *kernel, const char *arch) {
@@ -87,18 +102,15 @@ bool run_subject_is_named(const RunSubject *subject, const char *kernel, const c
 
 static bool start_subject(Run *run, size_t number, Error *error) {
     RunSubject *added = &run->subjects[number];
-    *added = (RunSubject){.choice = &run->selection->choices[number], .log_path = name_log(run, number)};
-    SubjectOptions options = added->choice->options;
-    options.log_path = added->log_path;
-    added->subject = subject_create(&options, error);
-    if (!added->subject)
-        return false;
+    *added = (RunSubject){.choice = &run->selection->choices[number]};
     run->subject_count++;
+    if (!create_copies(run, number, error))
+        return false;
     console_progress("starting %s", added->choice->flags);
     Error why;
     added->lost = interrupted() || !subject_start(added->subject, &why);
     if (added->lost && !interrupted())
-        console_note("%s did not start: %s (see %s)", added->choice->flags, why.message, added->log_path);
+        console_note("%s did not start: %s (see %s)", added->choice->flags, why.message, added->copies->log_path);
     for (size_t i = 0; i < number && !added->lost; i++)
         if (run_subject_is_named(&run->subjects[i], subject_name(added->subject), subject_arch(added->subject)))
             return FAIL(error,
@@ -127,11 +139,13 @@ static bool start_subjects(Run *run, Error *error) {
 }
 
 bool run_open(Run *run, Error *error) {
+    pthread_mutex_init(&run->lock, NULL);
+    pthread_mutex_lock(&run->lock);
     if (!run->folder && !make_run_folder(&run->folder, &run->arena, error))
         return false;
     run->writer = run_writer_open(run->folder, run->resume ? RUN_WRITER_RESUME : RUN_WRITER_NEW, error);
-    run->cache = run->writer ? layer_cache_create(error) : NULL;
-    if (!run->cache || !record_facts(run, error))
+    run->first_job = (Job){run, run->writer ? layer_cache_create(error) : NULL, 0};
+    if (!run->first_job.cache || !record_facts(run, error))
         return false;
     record_choices(run);
     return keep_shard(run, error) && start_subjects(run, error);
@@ -141,9 +155,10 @@ bool run_finish(Run *run, Error *error) {
     for (size_t i = 0; i < run->subject_count; i++) {
         Subject *subject = run->subjects[i].subject;
         subject_stop(subject);
-        if (*subject_bad_exit(subject))
-            environment_set(run_writer_environment(run->writer), subject_name(subject), subject_arch(subject),
-                            ENV_BAD_EXIT, subject_bad_exit(subject));
+        for (const SubjectCopy *copy = run->subjects[i].copies; copy < run->subjects[i].copies + run->jobs; copy++)
+            if (*subject_bad_exit(copy->subject))
+                environment_set(run_writer_environment(run->writer), subject_name(subject), subject_arch(subject),
+                                ENV_BAD_EXIT, subject_bad_exit(copy->subject));
     }
     return run->complete = run_writer_finish(run->writer, error);
 }
@@ -157,15 +172,16 @@ size_t run_live_subjects(const Run *run) {
 
 void run_close(Run *run) {
     console_end_progress();
-    if (run->cache)
-        layer_cache_destroy(run->cache);
-    for (size_t i = 0; i < run->subject_count; i++) {
-        subject_destroy(run->subjects[i].subject);
-        const char *log = run->subjects[i].log_path;
-        struct stat status;
-        if (run->subject_count > 1 && log && stat(log, &status) == 0 && status.st_size == 0)
-            unlink(log);
-    }
+    layer_cache_destroy(run->first_job.cache);
+    for (size_t i = 0; i < run->subject_count; i++)
+        for (int job = 0; job < run->jobs; job++) {
+            subject_destroy(run->subjects[i].copies[job].subject);
+            const char *log = run->subjects[i].copies[job].log_path;
+            struct stat status;
+            if ((run->subject_count > 1 || job) && log && stat(log, &status) == 0 && status.st_size == 0)
+                unlink(log);
+        }
+    generated_close(run);
     run_writer_close(run->writer);
     spec_list_free(&run->unsharded_rows);
     key_index_free(&run->tried);

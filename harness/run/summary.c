@@ -1,7 +1,8 @@
 #include "base/numeric.h"
 #include "harness/cli/command.h"
 #include "harness/cli/console.h"
-#include "harness/run/run.h"
+#include "harness/run/generated.h"
+#include "reports/compare/shared_factors.h"
 #include "reports/render/row_words.h"
 
 #include <math.h>
@@ -124,6 +125,17 @@ static void print_all(const Run *run, const Outcomes *outcomes, CaseFinding find
         printf("\n%s: %zu more in " RESULTS_FILE "\n", HEADINGS[finding].tag, count - most);
 }
 
+static void print_shared_factors(const RunSet *runs) {
+    Text lines = {0};
+    describe_shared_factors(runs, &lines);
+    printf("%s", lines.length ? "\n" : "");
+    for (char *rest = lines.data, *line; (line = strsep(&rest, "\n")) && *line;) {
+        put_printable(line, stdout);
+        putchar('\n');
+    }
+    text_free(&lines);
+}
+
 void run_print_findings(const Run *run, const Decision *decision) {
     console_end_progress();
     print_table(run, decision->runs);
@@ -139,6 +151,7 @@ void run_print_findings(const Run *run, const Decision *decision) {
     if (in_class)
         printf("\n%zu row%s passed only in the class: no recipe fits, so any step may have been rounded to 16 bits.\n",
                in_class, plural(in_class));
+    print_shared_factors(decision->runs);
     if (run->rows_for_others)
         printf("\nLeft out: %zu row%s for other built-in kernels.\n", run->rows_for_others,
                plural(run->rows_for_others));
@@ -154,6 +167,7 @@ static void describe_counts(const Outcomes *outcomes, Text *line) {
 
 void run_print_conclusion(const Run *run, const Decision *decision) {
     int status = decision->status;
+    generated_print_coverage(run, decision->runs);
     printf("%s", decision->outcomes.count ? "\n" : "");
     if (status == STATUS_OK)
         console_highlight(COLOUR_GREEN, "PASSED:");

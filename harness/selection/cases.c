@@ -132,7 +132,10 @@ bool select_cases(const Args *args, const char *default_suite, SpecList *cases, 
     }
     size_t named = cases->count - first;
     cases->count = kept;
-    return kept > first || args_has(args, "changed-from") ||
+    bool has_more = generation_budget(args) > 0;
+    if (has_more && !default_suite)
+        console_note("only `run` generates the gate's other rows; to use one here, give its spec to --case");
+    return kept > first || args_has(args, "changed-from") || (has_more && default_suite) ||
            FAIL(error, "--weights and --activations leave none of the %zu cases", named);
 }
 

@@ -46,6 +46,17 @@ typedef struct {
 bool select_formats(const Args *args, FormatFilter *filter, Error *error);
 bool format_filter_keeps(const FormatFilter *filter, const Spec *spec);
 
+/* What `run` is to generate, besides the listed cases of a gate suite. */
+typedef struct {
+    double budget; /* for a row; 0 if no such suite is named */
+    FormatFilter formats;
+    const char *pins; /* every --pin, between commas; NULL if there is none */
+    uint64_t seed;
+} Generation;
+bool select_generation(const Args *args, Generation *generation, Arena *arena, Error *error);
+/* 0 if no suite with generated rows is named. */
+double generation_budget(const Args *args);
+
 /* Whether --suite, --cases, --case or --checkpoint was given. */
 bool cases_are_named(const Args *args);
 /* Appends the cases that CASES_FLAGS select; if none is named, those of `default_suite`, or an error if that is NULL.

@@ -18,7 +18,7 @@ const FlagGroup SUBJECT_FLAGS = {
         {"wrap", "COMMAND", "start the subject through this: 'docker run -i IMAGE', 'ssh HOST', srun", false},
         {"fault", "FAULT", "give a built-in kernel a fault from `moecheck list faults`", false},
         {"emulate", "ARCH", "run the subject's AMD machine code on the CPU: gfx942 or gfx950", false},
-        {"sanitize", NULL, "with --emulate, also look for reads outside a buffer and for races", false},
+        {"sanitize", NULL, "also look for reads past the end of an input; with --emulate, for races too", false},
         {"matrix-sums", "RULE", "with --emulate: exact (default), or published for gfx942's known truncation", false},
         {0},
     },
@@ -125,9 +125,9 @@ static bool choose_emulation(Selector *selector, Error *error) {
     if (!args_choice(args, "emulate", EMULATED_ARCHS, &arch, error) ||
         !args_choice(args, "matrix-sums", RULES, &published, error))
         return false;
+    selector->common.emulation.sanitize = args_has(args, "sanitize");
     if (arch < 0)
-        return (!args_has(args, "sanitize") && !args_has(args, "matrix-sums")) ||
-               FAIL(error, "--sanitize and --matrix-sums need --emulate gfx942 or --emulate gfx950");
+        return !args_has(args, "matrix-sums") || FAIL(error, "--matrix-sums needs --emulate gfx942");
     if (published && strcmp(EMULATED_ARCHS[arch], "gfx942") != 0)
         return FAIL(error, "--matrix-sums: a rule is published only for gfx942");
     if (selector->fault)

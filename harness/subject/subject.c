@@ -49,11 +49,19 @@ static void make_metadata_printable(Message *message) {
     }
 }
 
+/* The emulator sees every read for itself. */
+static bool wants_fences(const Subject *subject) {
+    return subject->options.emulation.sanitize && !subject->options.emulation.arch;
+}
+
 static bool check_hello(const Subject *subject, const Message *hello, Error *error) {
     const char *op = text_or(hello, "op", "");
     if (strcmp(op, "hello") != 0)
         return FAIL(error, "the subject began with '%.40s', not 'hello': %s", op,
                     text_or(hello, "message", "no message"));
+    if (wants_fences(subject) && strcmp(text_or(hello, "sanitize", ""), "1") != 0)
+        return FAIL(error, "the subject's hello does not say sanitize=1. For --sanitize it needs this release's header "
+                           "or module, and a wrapper must pass MOECHECK_SANITIZE on");
     const char *const keys[] = {"name", "arch"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *value = text_or(hello, keys[i], ""), *earlier = text_or(&subject->hello, keys[i], value);
@@ -89,6 +97,10 @@ static bool open_channel(Subject *subject, Error *error) {
     const SubjectOptions *options = &subject->options;
     Text command = {0};
     bool ok = !options->emulation.arch || emulator_link_open(&subject->emulator, &options->emulation, &command, error);
+    if (options->job)
+        text_printf(&command, "export MOECHECK_JOB=%d\n", options->job);
+    if (wants_fences(subject))
+        text_printf(&command, "export MOECHECK_SANITIZE=1\n");
     text_printf(&command, "%s", options->command);
     ok = ok && (!command.failed || FAIL_NO_MEMORY(error)) &&
          channel_open(&subject->channel, text_string(&command), options->log_path, options->start_timeout, error);
@@ -230,7 +242,7 @@ static bool lists_word(const char *list, const char *word, size_t length) {
 }
 
 /* A subject that was written before a feature existed would misread the request, and fail where it should decline. */
-static bool has_features(const Subject *subject, const char *needed, Error *why) {
+bool subject_has_features(const Subject *subject, const char *needed, Error *why) {
     for (size_t length = 0; *(needed += strspn(needed, " ")); needed += length) {
         length = strcspn(needed, " ");
         if (!lists_word(text_or(&subject->hello, "features", ""), needed, length))
@@ -246,7 +258,7 @@ void subject_exchange(Subject *subject, const Message *request, const char *expe
         reply->kind = REPLY_NOT_STARTED;
         return;
     }
-    if (!has_features(subject, text_or(request, "features", ""), &reply->why)) {
+    if (!subject_has_features(subject, text_or(request, "features", ""), &reply->why)) {
         reply->kind = REPLY_UNSUPPORTED;
         return;
     }

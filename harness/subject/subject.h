@@ -11,6 +11,7 @@ typedef struct {
     const char *log_path; /* its stderr is appended here; NULL discards it */
     double timeout, start_timeout;
     Emulation emulation;
+    int job; /* which copy it is, from 0; it is told, so that it can choose a GPU */
 } SubjectOptions;
 
 Subject *subject_create(const SubjectOptions *options, Error *error);
@@ -27,6 +28,8 @@ const Message *subject_hello(const Subject *subject);
 const char *subject_name(const Subject *subject);
 const char *subject_arch(const Subject *subject);
 const char *subject_command(const Subject *subject);
+/* Whether its hello lists each of these words among its features. */
+bool subject_has_features(const Subject *subject, const char *needed, Error *why);
 /* Unique to one running process, and 0 if there is none: a layer stays loaded while this stays the same. */
 uint64_t subject_process_number(const Subject *subject);
 

@@ -189,7 +189,7 @@ static bool make_calls(Loop *loop, Error *error) {
     trial->calls = loop->records = ARENA_NEW(&trial->arena, CallRecord, most_records);
     bool ok = (loop->records || FAIL_NO_MEMORY(error)) && (!loop->op->open || loop->op->open(run, error));
     CallChoice choice;
-    while (ok && !trial->stopped && call_plan_next_listed(&loop->plan, &choice))
+    while (ok && !trial->stopped && !loop->options->only_load && call_plan_next_listed(&loop->plan, &choice))
         ok = make_call(loop, choice, error);
     while (ok && !trial->stopped && !loop->options->only_listed_calls && tally_would_pass(&run->tally) &&
            call_plan_next_further(&loop->plan, &choice))

@@ -8,6 +8,7 @@ typedef struct {
     const char *label;    /* may be NULL */
     bool skip_diagnosis;
     bool strict;            /* a kernel that fits only the class fails */
+    bool only_load;         /* to learn whether the subject takes the layer */
     bool only_listed_calls; /* a size that they leave unproven then makes the row inconclusive */
     /* If set, sees every judged call, with the reference's output. */
     void (*observe)(void *context, const CallRecord *call, const uint16_t *expected);

@@ -1,4 +1,4 @@
-/* Device allocations between guard bands, freed together. Set the first two members and leave the rest zero. */
+/* Device allocations between guard bands, freed together. Set the first three members and leave the rest zero. */
 #pragma once
 
 #include "base/arena.h"
@@ -7,6 +7,7 @@
 typedef struct {
     const MoecheckMemory *memory;
     size_t guard_bytes; /* a multiple of BUFFER_ALIGNMENT */
+    bool fences_inputs; /* each ends at an unmapped page, in host memory that the device shares */
     struct Buffer *newest;
     Arena arena;
 } Buffers;

@@ -26,5 +26,16 @@ static const char *host_synchronize(void) {
     return NULL;
 }
 
-const MoecheckMemory HOST_MEMORY = {sizeof HOST_MEMORY, host_allocate, host_release,    host_fill,
-                                    host_copy,          host_copy,     host_synchronize};
+static const char *host_share(void **device, void *host, size_t bytes) {
+    (void)bytes;
+    *device = host;
+    return NULL;
+}
+
+static const char *host_unshare(void *host) {
+    (void)host;
+    return NULL;
+}
+
+const MoecheckMemory HOST_MEMORY = {sizeof HOST_MEMORY, host_allocate,    host_release, host_fill,   host_copy,
+                                    host_copy,          host_synchronize, host_share,   host_unshare};

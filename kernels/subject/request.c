@@ -26,7 +26,8 @@ static bool is_layer_tensor(const Message *load, const void *host) {
 
 const void *moecheck_upload(MoecheckRequest *request, const char *name, const void *host, size_t bytes) {
     /* Without a device, a second copy of the weights would only double the memory that a layer takes. */
-    if (request->buffers->memory == &HOST_MEMORY && is_layer_tensor(request->load, host))
+    if (request->buffers->memory == &HOST_MEMORY && !request->buffers->fences_inputs &&
+        is_layer_tensor(request->load, host))
         return host;
     return add_buffer(request, name, host, bytes, false);
 }

@@ -69,6 +69,10 @@ static bool say_hello(Server *server, Error *error) {
     set_printable(&hello, "", "device", subject->device ? subject->device : subject->arch);
     if (subject->features)
         set_printable(&hello, "", "features", subject->features);
+    if (subject->options)
+        set_printable(&hello, "", "options", subject->options);
+    if (server->session.layer_buffers.fences_inputs)
+        message_set(&hello, "sanitize", "1");
     for (const char *const *pair = subject->environment; pair && pair[0] && pair[1]; pair += 2)
         set_printable(&hello, "env.", pair[0], pair[1]);
     /* The first newline ends whatever was printed before. */

@@ -23,10 +23,13 @@ bool session_open(Session *session, const MoecheckSubject *subject, Error *error
     if (!session->subject.name || !session->subject.arch)
         return FAIL(error, "a MoecheckSubject needs its size, name and arch");
     const MoecheckMemory *memory = session->subject.memory ? session->subject.memory : &HOST_MEMORY;
-    if (memory->size < sizeof *memory || !memory->allocate || !memory->release || !memory->fill || !memory->upload ||
-        !memory->download || !memory->synchronize)
+    if (memory->size < offsetof(MoecheckMemory, share) || !memory->allocate || !memory->release || !memory->fill ||
+        !memory->upload || !memory->download || !memory->synchronize)
         return FAIL(error, "a MoecheckMemory needs its size and all six functions");
     session->layer_buffers.memory = memory;
+    const char *sanitize = getenv("MOECHECK_SANITIZE");
+    session->layer_buffers.fences_inputs =
+        sanitize && !strcmp(sanitize, "1") && memory->size >= sizeof *memory && memory->share && memory->unshare;
     if (!read_guard_bytes(&session->layer_buffers.guard_bytes, error))
         return false;
     session->call_buffers = session->layer_buffers;

@@ -299,12 +299,27 @@ static const RunFolder *find_run_in_both(const RunSet *before, const RunSet *aft
     return NULL;
 }
 
+/* A stand-in is no longer made once the subject takes more of its generated row. */
+static bool is_outgrown(const Comparison *comparison, const ResultRow *old) {
+    Text own = {0}, other = {0};
+    bool outgrown = false;
+    for (RunRow stored = {0}; *old->left_out && !outgrown && run_set_next(comparison->after, &stored);)
+        outgrown = strcmp(stored.row->case_name, old->case_name) == 0 && row_is_judged(stored.row) &&
+                   row_leaves_out_as_much(old, stored.row) &&
+                   strcmp(pairing_key(&comparison->rules, old, "", &own),
+                          pairing_key(&comparison->rules, stored.row, "", &other)) == 0;
+    text_free(&own);
+    text_free(&other);
+    return outgrown;
+}
+
 static void class_changes(Comparison *comparison) {
     Text note = {0};
     size_t kept = 0;
     for (size_t i = 0; i < comparison->count; i++) {
         Change change = comparison->changes[i];
-        if (!change.after.row && (!change.before.row || comparison->rules.partial))
+        if (!change.after.row &&
+            (!change.before.row || comparison->rules.partial || is_outgrown(comparison, change.before.row)))
             continue;
         note.length = 0;
         change.kind = class_change(&change, comparison->known, &note);

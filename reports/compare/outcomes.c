@@ -58,7 +58,8 @@ bool outcomes_collect(Outcomes *outcomes, const RunSet *set, Error *error) {
 static bool has_finding(const Outcomes *outcomes, const CaseOutcome *outcome, CaseFinding finding) {
     const ResultRow *row = outcome->telling.row;
     if (row->verdict == VERDICT_UNSUPPORTED)
-        return finding == (outcomes->supported[outcome->case_number] ? FINDING_DECLINED : FINDING_UNSUPPORTED);
+        return finding ==
+               (outcomes->supported[outcome->case_number] || row->optional ? FINDING_DECLINED : FINDING_UNSUPPORTED);
     if (row->expect)
         return finding == (row_fails_as_expected(row) ? FINDING_CAUGHT : FINDING_MISSED);
     if (finding == FINDING_INCONCLUSIVE)

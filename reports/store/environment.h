@@ -12,6 +12,7 @@
 #define ENV_SHARDS "shards"       /* how many there are */
 #define ENV_SELECTION "selection" /* a digest of the cases before sharding, which the shards of one run share */
 #define ENV_LABEL "label"
+#define ENV_PINS "pins"
 #define ENV_RECIPE "recipe" /* --recipe, if it was given */
 #define ENV_VERSION "moecheck"
 #define ENV_ALLOW_UNSUPPORTED "allow_unsupported" /* yes or no */

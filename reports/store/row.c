@@ -13,7 +13,7 @@ const char *const CAUSE_NAMES[] = {"",         "crash", "timeout", "protocol", "
 ResultRow row_blank(void) {
     ResultRow row = {.format = REPORT_FORMAT_VERSION};
     row.kernel = row.arch = row.label = row.spec = row.case_name = row.data = row.recipe = row.dispatch = "";
-    row.diagnosis = row.message = row.activations = row.model = row.for_kernel = "";
+    row.diagnosis = row.message = row.activations = row.model = row.for_kernel = row.left_out = "";
     row.rms_error = row.max_error = row.envelope = row.gain = row.noise = row.total_error = NAN;
     return row;
 }
@@ -51,6 +51,31 @@ bool row_has_cause(const ResultRow *row, Cause cause) {
 
 bool row_fails_as_expected(const ResultRow *row) {
     return row->expect && row_has_cause(row, row->expect);
+}
+
+/* Steps to the next value of a left_out list, from a length of 0. */
+static bool next_value(const char **value, size_t *length) {
+    *value += *length;
+    *value += *length && **value ? strlen(LEFT_OUT_SEPARATOR) : 0;
+    const char *end = strstr(*value, LEFT_OUT_SEPARATOR);
+    *length = end ? (size_t)(end - *value) : strlen(*value);
+    return *length > 0;
+}
+
+bool row_leaves_out(const ResultRow *row, const char *value, size_t length) {
+    const char *own = row->left_out;
+    for (size_t own_length = 0; next_value(&own, &own_length);)
+        if (own_length == length && memcmp(own, value, length) == 0)
+            return true;
+    return false;
+}
+
+bool row_leaves_out_as_much(const ResultRow *row, const ResultRow *other) {
+    const char *value = other->left_out;
+    for (size_t length = 0; next_value(&value, &length);)
+        if (!row_leaves_out(row, value, length))
+            return false;
+    return true;
 }
 
 bool row_has_wrong_values(const ResultRow *row) {

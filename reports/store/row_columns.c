@@ -37,6 +37,7 @@ const CsvColumn RESULT_COLUMNS[] = {
     {.name = "optional"},
     {.name = "basis"},
     {.name = "total_error"},
+    {.name = "left_out"},
     {0},
 };
 const CsvColumn MISMATCH_COLUMNS[] = {
@@ -100,6 +101,7 @@ void row_write_result(CsvWriter *writer, const ResultRow *row) {
     csv_put_integer(writer, row->optional);
     csv_put_text(writer, BASIS_NAMES[row->basis]);
     csv_put_number(writer, row->total_error, FIGURE_DIGITS);
+    csv_put_text(writer, row->left_out);
     csv_end_row(writer);
 }
 

@@ -35,7 +35,8 @@ typedef enum {
     RESULT_MISSED_DISPATCH,
     RESULT_OPTIONAL,
     RESULT_BASIS,
-    RESULT_TOTAL_ERROR
+    RESULT_TOTAL_ERROR,
+    RESULT_LEFT_OUT
 } ResultColumn;
 
 /* The other two files begin with the key of the row that they describe. */

@@ -24,7 +24,8 @@ static bool same_fact(const RunFolder *a, const RunFolder *b, const char *key) {
 }
 
 bool run_folders_are_shards_together(const RunFolder *a, const RunFolder *b) {
-    return a->shards > 1 && a->shards == b->shards && same_fact(a, b, ENV_SELECTION) && same_fact(a, b, ENV_LABEL);
+    return a->shards > 1 && a->shards == b->shards && same_fact(a, b, ENV_SELECTION) && same_fact(a, b, ENV_LABEL) &&
+           same_fact(a, b, ENV_PINS);
 }
 
 static bool same_subject(const EnvEntry *a, const EnvEntry *b) {

@@ -15,7 +15,7 @@ printed "did you mean 'k-tail-dropped'?"
 expect 2 moecheck run --kernel w4a16 --fault k-tail-dropped:tile=0
 printed "tile"
 
-gate=(moecheck run --kernel w4a16 --suite gate --weights mxfp4 --activations bf16)
+gate=(moecheck run --kernel w4a16 --cases "$MOECHECK_SOURCE/cases/suites/gate.csv" --weights mxfp4 --activations bf16)
 expect 1 "${gate[@]}" --fault router-weight-twice:tokens=3-4 --out bucket
 contains bucket/results.csv "wrong at 3-4 tokens but right at 1-2 and 5-1024"
 expect 1 "${gate[@]}" --fault router-weight-twice:expert_tokens=17 --out seventeen

@@ -1,11 +1,13 @@
 /* mock-subject COMMAND: passes requests on to a real subject, but misbehaves in the way that a case's opt.mock names.
  * So that one case can meet several kernels, a variable can name the way instead: MOCK_a for opt.mock=a, or MOCK_ALL.
  * With MOCK_TOKENS, it spoils only calls of that size. MOCK_NAME and MOCK_VERSION go into its hello, and MOCK_EXIT is
- * its exit status. */
+ * its exit status. MOCK_OPTIONS are its options. MOCK_WHEN, as in "ep=2 bias=0", limits its mischief to such layers.
+ * It declines those of MOCK_DECLINE: as they are loaded or, with MOCK_DECLINES_CALLS, called. */
 #include "base/files.h"
 #include "harness/subject/subject.h"
 #include "ref/format/element.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +80,8 @@ static void spoil_result(Message *reply) {
         ((uint16_t *)y->data)[3] = 0x4700;
     else if (is("escapes"))
         refuse(reply, "error", "\033]0;title\007\033[2J=1+1\nsecond line");
+    else if (is("decline-calls"))
+        refuse(reply, "unsupported", "not today");
     else if (is("louder"))
         multiply(y, 1.25);
     else if (is("stale-output"))
@@ -86,8 +90,21 @@ static void spoil_result(Message *reply) {
         message_set(reply, "dispatch", "fallback");
     else if (is("vague") || is("vague-zero"))
         message_set(reply, "recipe", "bits=8");
+    for (size_t i = 0; is("no-nan") && i < tensor_elements(y); i++)
+        ((uint16_t *)y->data)[i] *= !isnan(bf16_to_float(((const uint16_t *)y->data)[i]));
     for (int i = 0; is("flood") && i < 100000; i++)
         fprintf(stderr, "\033[31m%100d\n", i);
+}
+
+static bool is_layer(const Message *load, const char *settings) {
+    char copy[256], *rest = copy;
+    snprintf(copy, sizeof copy, "%s", settings);
+    for (char *wanted; (wanted = strsep(&rest, " "));) {
+        const char *key = strsep(&wanted, "=");
+        if (strcmp(wanted, strcmp(key, "bias") ? message_get(load, key) : message_tensor(load, "b1") ? "1" : "0") != 0)
+            return false;
+    }
+    return true;
 }
 
 static void choose_mischief(const Message *request) {
@@ -96,6 +113,11 @@ static void choose_mischief(const Message *request) {
     snprintf(variable, sizeof variable, "MOCK_%s", asked ? asked : "");
     const char *chosen = getenv(getenv(variable) ? variable : "MOCK_ALL");
     snprintf(mischief, sizeof mischief, "%s", chosen ? chosen : asked ? asked : "");
+    const char *when = getenv("MOCK_WHEN"), *declined = getenv("MOCK_DECLINE");
+    if (when && !is_layer(request, when))
+        *mischief = '\0';
+    if (declined && is_layer(request, declined))
+        snprintf(mischief, sizeof mischief, "%s", getenv("MOCK_DECLINES_CALLS") ? "decline-calls" : "decline");
 }
 
 static void pass_call_on(Subject *real, const Message *request, Reply *reply) {
@@ -133,13 +155,16 @@ static bool answer(Subject *real, Error *error) {
 
 int main(int argc, char **argv) {
     Error error;
-    Subject *real = argc == 2 ? subject_create(&(SubjectOptions){argv[1], NULL, 600, 600, {0}}, &error) : NULL;
+    Subject *real =
+        argc == 2 ? subject_create(&(SubjectOptions){argv[1], .timeout = 600, .start_timeout = 600}, &error) : NULL;
     const char *name = getenv("MOCK_NAME"), *version = getenv("MOCK_VERSION");
     Message hello = {0};
     message_set(&hello, "op", "hello");
     message_set(&hello, "name", "%s", name ? name : "mock");
     message_set(&hello, "arch", "test");
     message_set(&hello, "env.version", "%s", version ? version : "1");
+    const char *options = getenv("MOCK_OPTIONS");
+    message_set(&hello, "options", "%s", options ? options : "");
     puts("warming up\nMOECHECK/1");
     bool going = real && message_write(&hello, &(ByteSink){write_output, NULL}, &error);
     while (going)

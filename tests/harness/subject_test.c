@@ -32,7 +32,7 @@ static Subject *create(const char *command, double timeout) {
     save("declined", "unsupported", "message", "not this", 0);
     save("reshape", "error", "message", "shape '[-1, 90]' is invalid for input of size 8", 0);
     save("sticky", "error", "message", "HIP error: invalid device function", 0);
-    Subject *subject = subject_create(&(SubjectOptions){command, "log", timeout, 60, {0}}, &error);
+    Subject *subject = subject_create(&(SubjectOptions){command, "log", timeout, .start_timeout = 60}, &error);
     ck_assert_ptr_nonnull(subject);
     return subject;
 }

@@ -9,7 +9,8 @@ still_gates() {
     expect "$1" released run "${@:2}" --out old
     expect 0 moecheck run "${@:2}" --baseline old --out new
     same "$(column new/compare.csv base_verdict | grep -c .)" "$(column old/results.csv verdict | wc -l)"
-    same "$(column new/compare.csv verdict | sort)" "$(column old/results.csv verdict | sort)"
+    same "$(paste <(column new/results.csv verdict) <(column new/results.csv optional) | sed -n 's/\t0$//p' | sort)" \
+        "$(column old/results.csv verdict | sort)"
 }
 
 check_the_gate_suite() {

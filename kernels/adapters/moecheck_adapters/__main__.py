@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from . import bundled
+from .environment import choose_gpu
 from .server import serve
 from .wire import claim_standard_streams
 
@@ -28,11 +29,12 @@ def main(arguments: list[str]) -> None:
         name = module_name = path.stem
 
     claim_standard_streams()
+    choose_gpu()
     # A failure here ends the process before its hello, which moecheck takes as no verdict.
     module = importlib.import_module(module_name)
     if not hasattr(module, "load"):
         sys.exit(f"{arguments[0]} defines no function load(layer)")
-    serve(name, module.load, getattr(module, "FEATURES", ()))
+    serve(name, module.load, getattr(module, "FEATURES", ()), getattr(module, "GATE_OPTIONS", ()))
 
 
 main(sys.argv[1:])

@@ -20,6 +20,12 @@ SECRET_NAME = re.compile(r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(KEYS?|TOKE
 SECRET_VALUE = re.compile(r"://[^/]*@|://.*\?|\b(hf_|sk-|gh[pousr]_|github_pat_|AKIA|eyJ)[\w-]{12}|Bearer |PRIVATE KEY")
 
 
+def choose_gpu() -> None:
+    """Each copy that `--jobs` starts takes the next GPU. This must come before an adapter's imports, which may use it."""
+    if (job := int(os.environ.get("MOECHECK_JOB") or 0)) and torch.cuda.is_available():
+        torch.cuda.set_device(job % torch.cuda.device_count())
+
+
 def default_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 

@@ -14,8 +14,11 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from .fences import fenced_allocator
+
 POISON = 0xFF  # NaN in every floating-point format that has one, but FNUZ
 BAND_BYTES = 8192  # a multiple of any alignment that a kernel may expect
+FENCED_ALIGNMENT = 16  # the most that Triton assumes; a read of less than this past the end may go unseen
 
 # Python's names are replaced, because a dispatch mode is switched off inside custom ops such as aiter's and vLLM's.
 UNINITIALISED = [(torch, "empty"), (torch, "empty_like"), (torch, "empty_strided"), (Tensor, "new_empty")]
@@ -33,9 +36,10 @@ class _Buffer:
     memory: Tensor  # bytes, bands included
     user: StorageWeakRef
     label: str
+    size: int
 
-    def damage(self) -> Tensor:
-        return torch.stack([self.memory[:BAND_BYTES], self.memory[-BAND_BYTES:]]) != POISON
+    def bands(self) -> tuple[Tensor, Tensor]:
+        return self.memory[:BAND_BYTES], self.memory[BAND_BYTES + self.size :]
 
 
 def _bytes_of(tensor: Tensor) -> Tensor:
@@ -45,8 +49,9 @@ def _bytes_of(tensor: Tensor) -> Tensor:
 class Guards:
     """Owns the bands around every buffer that it has made and that is still in use."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, sanitize: bool = False) -> None:
         self._device = device
+        self._fenced = fenced_allocator(device) if sanitize else None
         self._buffers: list[_Buffer] = []
         self._active = False
         # `with torch.device(...)` lists torch's allocation functions on first use, and must not find our wrappers.
@@ -55,11 +60,17 @@ class Guards:
 
     def _allocate_like(self, model: Tensor, origin: str) -> Tensor:
         size = model.untyped_storage().nbytes()
-        memory = _empty(size + 2 * BAND_BYTES, dtype=torch.uint8, device=self._device).fill_(POISON)
+        # A capture may not map memory, but the call before it has had its fences.
+        if self._fenced and not (self._device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
+            memory = self._fenced(BAND_BYTES + size + -size % FENCED_ALIGNMENT)
+        else:
+            memory = _empty(size + 2 * BAND_BYTES, dtype=torch.uint8, device=self._device)
+        memory.fill_(POISON)
         # A storage of its own, so that the tensor's offset is 0, as a fresh tensor's is.
-        storage = memory.untyped_storage()[BAND_BYTES : BAND_BYTES + size]
+        start = int(memory.storage_offset()) + BAND_BYTES
+        storage = memory.untyped_storage()[start : start + size]
         label = f"{origin} ({str(model.dtype).removeprefix('torch.')} {list(model.shape)})"
-        self._buffers.append(_Buffer(memory, StorageWeakRef(storage), label))
+        self._buffers.append(_Buffer(memory, StorageWeakRef(storage), label, size))
         return _empty(0, dtype=model.dtype, device=self._device).set_(storage, 0, model.shape, model.stride())
 
     def copy(self, tensor: Tensor, name: str) -> Tensor:
@@ -118,13 +129,14 @@ class Guards:
         self.release()
         if not buffers:
             return
-        hits = torch.stack([buffer.damage().any() for buffer in buffers]).tolist()
+        hits = torch.stack([(torch.cat(buffer.bands()) != POISON).any() for buffer in buffers]).tolist()
         damaged = [buffer for buffer, hit in zip(buffers, hits, strict=True) if hit]
         if not damaged:
             return
-        before, after = damaged[0].damage().sum(dim=1).tolist()
+        before, after = (int((band != POISON).sum()) for band in damaged[0].bands())
         for buffer in damaged:
-            buffer.memory[:BAND_BYTES] = buffer.memory[-BAND_BYTES:] = POISON
+            for band in buffer.bands():
+                band.fill_(POISON)
         places = [f"{count} bytes {place}" for count, place in ((before, "before"), (after, "after")) if count]
         raise Overrun(f"the kernel wrote {' and '.join(places)} {damaged[0].label}")
 

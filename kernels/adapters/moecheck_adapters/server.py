@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import traceback
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from .environment import default_device, describe
+from .environment import choose_gpu, default_device, describe
 from .graphs import Graphs, log_time
 from .guards import Guards, Overrun, Unchanged
 from .interface import Call, Kernel, Layer, Unsupported
@@ -67,8 +68,8 @@ class _LoadedLayer:
 
 
 class Server:
-    def __init__(self, load: Callable[[Layer], Kernel], device: torch.device) -> None:
-        self._load, self._guards = load, Guards(device)
+    def __init__(self, load: Callable[[Layer], Kernel], device: torch.device, sanitize: bool = False) -> None:
+        self._load, self._guards = load, Guards(device, sanitize)
         self._layer: _LoadedLayer | None = None
 
     def _handle(self, request: Message) -> Message:
@@ -103,16 +104,22 @@ class Server:
             return Message({"op": "error", "message": text})
 
 
-def serve(name: str, load: Callable[[Layer], Kernel], features: Sequence[str] = ()) -> None:
+def serve(
+    name: str, load: Callable[[Layer], Kernel], features: Sequence[str] = (), options: Sequence[str] = ()
+) -> None:
     """Speaks the protocol on stdin and stdout until the input ends.
 
     `features` are the settings that `load` takes beyond those that every adapter must know, such as "dtype=fp16".
+    `options` are the values of its options, other than their defaults, that the gate is to try, such as "tile=64".
     """
     requests, replies = claim_standard_streams()
+    choose_gpu()
     device = default_device()
-    server, hello = Server(load, device), Message({"op": "hello", "name": name} | describe(device))
-    if features:
-        hello.metadata["features"] = features if isinstance(features, str) else " ".join(features)
+    sanitize = os.environ.get("MOECHECK_SANITIZE") == "1"
+    server, hello = Server(load, device, sanitize), Message({"op": "hello", "name": name} | describe(device))
+    for key, words in {"features": features, "options": options, "sanitize": "1" * sanitize}.items():
+        if words:
+            hello.metadata[key] = words if isinstance(words, str) else " ".join(words)
     replies.write(b"\nMOECHECK/1\n")  # an import may have left a line unfinished
     write_message(replies, hello)
     while request := read_message(requests, device):

@@ -60,7 +60,8 @@ bool device_open(Device *device, Error *error) {
     *device = {};
     hipDeviceProp_t properties;
     int runtime = 0, driver = 0;
-    const char *reason = moecheck_hip_reason(hipGetDeviceProperties(&properties, 0));
+    const char *reason = moecheck_hip_choose_gpu();
+    reason = reason ? reason : moecheck_hip_reason(hipGetDeviceProperties(&properties, 0));
     reason = reason ? reason : moecheck_hip_reason(hipRuntimeGetVersion(&runtime));
     reason = reason ? reason : moecheck_hip_reason(hipDriverGetVersion(&driver));
     if (reason)

@@ -61,6 +61,18 @@ def _prepare_for_nvidia() -> None:
 
     jit_function.run = launch_without_amd_options
 
+    # aiter's MXFP4 quantiser casts a negative exponent from float to uint8. AMD's GPUs wrap, and NVIDIA's give 0.
+    language = importlib.import_module("triton.language")
+    semantic = importlib.import_module("triton.language.semantic").TritonSemantic
+    cast = semantic.cast
+
+    def cast_with_wrapping(self: Any, value: Any, target: Any, *arguments: Any, **keywords: Any) -> Any:
+        if value.type.scalar.is_standard_floating() and target.scalar.is_uint8():
+            value = cast(self, value, language.int32)
+        return cast(self, value, target, *arguments, **keywords)
+
+    semantic.cast = cast_with_wrapping
+
 
 def import_triton_op(name: str) -> Any:
     """The module aiter.ops.triton.NAME."""

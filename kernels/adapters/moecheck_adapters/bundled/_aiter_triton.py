@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from .. import Call, Kernel, Layer
-from ..environment import device_arch
+from ..environment import default_device, device_arch
 from ._aiter_import import import_triton_op
 from ._common import Projection, pad_to, padded_mx_weights, padded_sizes, sort_routes
 
@@ -17,6 +17,10 @@ routing = import_triton_op("moe.moe_routing.routing")
 shuffle = import_triton_op("utils.shuffle")
 
 RECIPE = "gemm1=f32,gemm2=f32,weighted=bf16,combine=f32"
+SHARED_GATE_OPTIONS = ["router=fused", "graph=1", "unpadded=vllm", "unpadded=none"]
+SHARED_GATE_OPTIONS += {"gfx950": ["swizzle=gfx950", "swizzle=none"], "gfx1250": ["swizzle=gfx1250"]}.get(
+    device_arch(default_device()), ["swizzle=gfx950"]
+)
 
 # An adapter's part: from x and each GEMM's keyword arguments to the padded output.
 Arguments = dict[str, Any]
@@ -47,7 +51,8 @@ def load_gemms(
     layer: Layer, forward: Forward, recipe: str, tiles: list[dict[str, Any]], gfx1250_scale_width: int = 4
 ) -> Kernel:
     layer.require(weights="mxfp4", glu="swiglu", beta=(0, 1), weight_at="output")
-    fused_router = layer.option("router", "given", "fused") == "fused"
+    routers = ("fused", "given") if layer.option("graph", "0") == "1" else ("given", "fused")
+    fused_router = layer.option("router", *routers) == "fused"
     if fused_router:
         layer.require(ep=1)
     arch = device_arch(layer.device)

@@ -143,3 +143,14 @@ def quantize_activations(activations: str, rows: Tensor, static_scale: Tensor | 
     else:
         scale = (_mx_scale if activations.startswith("mx") else _dynamic_scale)(amax, element)
     return (element.round(blocks / scale) * scale).flatten(1)[:, : rows.shape[1]], ones
+
+
+def quantize_mxfp4(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Packed codes and E8M0 scales, under the rule rceil. It does not wait for the device."""
+    blocks = rows.float().unflatten(1, (-1, 32))
+    mantissa, exponent = torch.frexp(blocks.abs().amax(dim=2, keepdim=True).double() / E2M1.max)
+    scales = (exponent - (mantissa == 0.5).int() + 127).clamp(1, 254)
+    values = E2M1.round(blocks / (scales << 23).view(torch.float32)).flatten(1)
+    size = values.abs()
+    codes = torch.where(size < 2, 2 * size, (size + 2).minimum(size / 2 + 4)).to(torch.uint8) + 8 * values.signbit()
+    return (codes[:, ::2] | codes[:, 1::2] << 4).to(torch.uint8), scales.squeeze(2).to(torch.uint8)

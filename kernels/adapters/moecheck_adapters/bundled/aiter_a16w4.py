@@ -4,10 +4,12 @@ from torch import Tensor
 
 from .. import Kernel, Layer
 from ._aiter_import import import_triton_op, watch_tiles
-from ._aiter_triton import Arguments, load_gemms
+from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms
 
 gemm = import_triton_op("moe.moe_op_gemm_a16w4")
 tiles = watch_tiles(gemm)
+
+GATE_OPTIONS = SHARED_GATE_OPTIONS
 
 
 def forward(x: Tensor, first: Arguments, second: Arguments) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import Kernel, Layer
 from ._aiter_import import import_triton_op, watch_tiles
-from ._aiter_triton import Arguments, load_gemms
+from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms
 
 gemm = import_triton_op("moe.moe_op_gemm_a4w4")
 quant = import_triton_op("moe.quant_moe")
@@ -20,13 +20,13 @@ QUANTIZERS = {
         "x_rule=rceil,mid_rule=rceil,ties=away",
     ),
 }
+USUAL, OTHER = QUANTIZERS if torch.version.hip else reversed(QUANTIZERS)
+GATE_OPTIONS = [*SHARED_GATE_OPTIONS, f"quant={OTHER}"]
 
 
 def load(layer: Layer) -> Kernel:
     layer.require(activations="mxfp4")
-    # mxfp4_quant casts a negative exponent from float to uint8. That is undefined, and NVIDIA's GPUs give 0.
-    default = "mxfp4_quant" if torch.version.hip else "downcast_to_mxfp"
-    quantize, recipe = QUANTIZERS[layer.option("quant", default, *QUANTIZERS.keys() - {default})]
+    quantize, recipe = QUANTIZERS[layer.option("quant", USUAL, OTHER)]
 
     def multiply(values: Tensor, arguments: Arguments) -> Tensor:
         codes, scales = quantize(values)

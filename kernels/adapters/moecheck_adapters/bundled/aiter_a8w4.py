@@ -6,11 +6,13 @@ from torch import Tensor
 from .. import Kernel, Layer
 from ..environment import device_arch
 from ._aiter_import import import_triton_op, watch_tiles
-from ._aiter_triton import Arguments, load_gemms
+from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms
 
 gemm = import_triton_op("moe.moe_op_gemm_a8w4")
 quant = import_triton_op("moe.quant_moe")
 tiles = watch_tiles(gemm)
+
+GATE_OPTIONS = [*SHARED_GATE_OPTIONS, "fused_quant=1"]
 
 
 def _load_static(layer: Layer) -> Kernel:

@@ -24,6 +24,7 @@ ogs, swiglu, tensors, layouts = (
     for name in ("matmul_ogs", "swiglu", "tensor", "tensor_details.layout")
 )
 IS_3_5 = not hasattr(tensors, "make_ragged_tensor_metadata")
+GATE_OPTIONS = ["swizzle=none"]
 
 
 def _gemm_arguments(projection: Projection, swizzle: bool) -> dict[str, Any]:

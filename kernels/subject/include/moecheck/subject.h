@@ -3,7 +3,8 @@
  * The library speaks the protocol, keeps the program's own prints out of it and checks every request before a callback
  * sees it. It fills outputs and workspaces with 0xFF, puts guard bands around them, and after each call reports an
  * `overrun` if a guard band or an input has changed. MOECHECK_GUARD_BYTES in the environment sets the bands' size;
- * 0 leaves the bounds to a memory checker.
+ * 0 leaves the bounds to a memory checker. Under `--sanitize`, each input ends at an unmapped page instead, and is
+ * aligned to 16 bytes only.
  *
  * Structs only ever gain members at their end. Those that the program fills begin with their own size. */
 #ifndef MOECHECK_SUBJECT_H
@@ -79,6 +80,9 @@ typedef struct {
     const char *(*upload)(void *device, const void *host, size_t bytes);
     const char *(*download)(void *host, const void *device, size_t bytes);
     const char *(*synchronize)(void);
+    /* Optional, for --sanitize: lets the device use whole pages of host memory, and ends that. */
+    const char *(*share)(void **device, void *host, size_t bytes);
+    const char *(*unshare)(void *host);
 } MoecheckMemory;
 
 /* A callback returns true, or the result of moecheck_decline or moecheck_fail. One that is NULL is declined. */
@@ -95,6 +99,8 @@ typedef struct {
     /* Optional: settings that it takes beyond those that every subject must know, between spaces, such as
      * "weights=int8_channel dtype=fp16". A case that needs another is declined for it. */
     const char *features;
+    /* Optional: values of its options, other than their defaults, for the gate to try, as in "tile=64 tile=128". */
+    const char *options;
 } MoecheckSubject;
 
 /* Serves requests until the end of input and returns a status for main. From its start, whatever the program prints

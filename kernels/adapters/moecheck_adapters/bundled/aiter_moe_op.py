@@ -1,0 +1,96 @@
+"""aiter's older Triton GEMMs, which came from vLLM: `fused_moe` for bf16 weights and `fused_moe_mxfp4` for MXFP4."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import Call, Kernel, Layer
+from ._aiter_import import import_triton_op
+from ._formats import quantize_mxfp4
+
+GATE_OPTIONS = ["persistent=1"]
+TILES = {"BLOCK_SIZE_M": 64, "BLOCK_SIZE_N": 128, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 8, "num_stages": 1}
+RECIPE = "gemm1=bf16,gate=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32,x_rule=rceil,mid_rule=rceil"
+
+import_triton_op("utils")
+PACKAGE = "moe." if importlib.util.find_spec("aiter.ops.triton.moe") else ""  # they were moved there
+bfloat16 = importlib.import_module("triton.language").bfloat16
+
+# From the input, the weights, their scales and the output, with the arguments that both functions take.
+Gemm = Callable[[Tensor, Tensor, Any, Tensor, dict[str, Any]], None]
+
+
+def _guarded(tensor: Tensor) -> Tensor:
+    return torch.empty_like(tensor).copy_(tensor)
+
+
+def _align_blocks(layer: Layer, topk_ids: Tensor) -> dict[str, Tensor]:
+    """As vLLM's moe_align_block_size: routes that add nothing here lie in blocks of expert -1."""
+    rows, groups = TILES["BLOCK_SIZE_M"], layer.experts + 1
+    ids = layer.local_ids(topk_ids).flatten().long()
+    experts, routes = (ids % groups).sort(stable=True)
+    counts = ids.new_zeros(groups).scatter_add_(0, experts, torch.ones_like(experts))
+    padding = -counts % rows
+    ends = (counts + padding).cumsum(0)
+    blocks = (len(ids) + groups * (rows - 1)) // rows + 1
+    sorted_ids = topk_ids.new_full((blocks * rows,), len(ids))
+    places = torch.arange(len(ids), device=ids.device) + (padding.cumsum(0) - padding)[experts]
+    sorted_ids[places] = routes.int()
+    owners = torch.searchsorted(ends, torch.arange(blocks, device=ids.device) * rows, right=True)
+    return {
+        "sorted_token_ids": sorted_ids,
+        "expert_ids": _guarded(torch.where(owners < layer.experts, owners, -1).int()),
+        "num_tokens_post_padded": ends[-1:].int(),
+    }
+
+
+def _bf16_gemm(layer: Layer) -> Gemm:
+    layer.require(activations="bf16")
+    module = import_triton_op(f"{PACKAGE}moe_op")
+    module.moe_set_use_persistent_kernel(layer.option("persistent", "0", "1") == "1")
+    formats = {"use_fp8_w8a8": False, "use_int8_w8a16": False, "use_int4_w4a16": False}
+
+    def gemm(x: Tensor, weights: Tensor, _scales: None, y: Tensor, arguments: dict[str, Any]) -> None:
+        module.fused_moe(x, weights, y, None, None, None, **formats, **arguments)
+
+    return gemm
+
+
+def _mxfp4_gemm(layer: Layer) -> Gemm:
+    layer.require(activations=("bf16", "mxfp4"))
+    module = import_triton_op(f"{PACKAGE}moe_op_mxfp4")
+    ones = torch.ones(layer.experts, device=layer.device)
+
+    def gemm(x: Tensor, weights: Tensor, scales: Tensor, y: Tensor, arguments: dict[str, Any]) -> None:
+        codes, x_scales = map(_guarded, quantize_mxfp4(x)) if layer.activations == "mxfp4" else (x, None)
+        swizzles = {"swizzle_mx_a": False, "swizzle_mx_b": False}
+        module.fused_moe_mxfp4(codes, weights, y, ones, ones, x_scales, scales, **swizzles, **arguments)
+
+    return gemm
+
+
+def load(layer: Layer) -> Kernel:
+    layer.require(weights=("bf16", "mxfp4"), glu="swiglu", alpha=1, beta=0, limit=float("inf"), bias=False)
+    layer.require(weight_at="output")
+    gemm = _bf16_gemm(layer) if layer.weights == "bf16" else _mxfp4_gemm(layer)
+    w1, w1_scale = (None if tensor is None else tensor.flatten(1, 2) for tensor in (layer.w1, layer.w1_scale))
+
+    def run(call: Call) -> Tensor:
+        assert w1 is not None
+        shared: dict[str, Any] = {"topk_weights": call.topk_weights, "topk_ids": call.topk_ids}
+        shared |= _align_blocks(layer, call.topk_ids) | {"config": dict(TILES), "compute_type": bfloat16}
+        gate_up = call.x.new_empty(len(call.x), layer.top_k, 2 * layer.intermediate)
+        gemm(call.x, w1, w1_scale, gate_up, shared | {"mul_routed_weight": False, "top_k": layer.top_k})
+        gate, up = gate_up.flatten(0, 1).float().chunk(2, dim=1)
+        mid = _guarded((torch.nn.functional.silu(gate) * up).bfloat16())
+        terms = call.x.new_empty(len(call.x), layer.top_k, layer.hidden)
+        gemm(mid, layer.w2, layer.w2_scale, terms, shared | {"mul_routed_weight": True, "top_k": 1})
+        return terms.sum(dim=1, dtype=torch.float32).bfloat16()
+
+    return Kernel(run, RECIPE)
