@@ -8,8 +8,9 @@
 
 #include <inttypes.h>
 
-/* `edges` has the ties and block maxima that tell scale rules apart. */
-static const DataFamily FAMILIES[] = {DATA_NORMAL, DATA_EDGES};
+/* `edges` has the ties and block maxima that tell scale rules apart. On `probe`, roundings in GEMM 2's sum cannot
+ * stand in for those before it. */
+static const DataFamily FAMILIES[] = {DATA_NORMAL, DATA_EDGES, DATA_PROBE};
 enum { FAMILY_COUNT = COUNT_OF(FAMILIES) };
 
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
     Recipe recipe; /* covers every case so far */
 } Survey;
 
-/* Each family has a cache of its own, which keeps its layer alive while both are studied. */
+/* Each family has a cache of its own, which keeps its layer alive while all are studied. */
 typedef struct {
     LayerCache *caches[FAMILY_COUNT];
     Trial trials[FAMILY_COUNT];

@@ -7,13 +7,20 @@
 
 enum { FIT_TOKENS = 8 };
 
-static bool check(const Finder *finder, const Recipe *recipe, Fingerprint *found, Error *error) {
-    *found = (Fingerprint){.recipe = *recipe, .activations = finder->specimens->layer.activations, .explains = true};
-    for (const Specimen *specimen = finder->specimens; specimen < finder->specimens + finder->count; specimen++) {
+typedef struct {
+    const CallRecord *calls;
+    int count;
+} Calls;
+
+static bool check(Calls given, const Format *activations, const Recipe *recipe, Fingerprint *found, Error *error) {
+    *found = (Fingerprint){.recipe = *recipe, .activations = activations, .explains = true};
+    for (const CallRecord *call = given.calls; call < given.calls + given.count; call++) {
         Arena arena = {0};
         Judgement judgement;
-        bool ok = judge_call(&(Call){.layer = &specimen->layer, .batch = specimen->selection.batch}, recipe, NULL,
-                             specimen->y, specimen == finder->specimens, &judgement, &arena, error);
+        Layer layer = call->layer;
+        layer.activations = activations;
+        bool ok = judge_call(&(Call){.layer = &layer, .batch = &call->batch}, recipe, NULL, call->y,
+                             call == given.calls, &judgement, &arena, error);
         arena_free(&arena);
         if (!ok)
             return false;
@@ -24,12 +31,12 @@ static bool check(const Finder *finder, const Recipe *recipe, Fingerprint *found
     return true;
 }
 
-static bool confirm(const Finder *finder, Fingerprint *found, Error *error) {
+static bool confirm(Calls given, const Finder *finder, Fingerprint *found, Error *error) {
     Recipe recipes[MOST_CONCESSIONS];
     int count = finder_concessions(finder, true, recipes);
     for (int i = 0; i < count; i++) {
         Fingerprint attempt;
-        if (!check(finder, &recipes[i], &attempt, error))
+        if (!check(given, finder->specimens->layer.activations, &recipes[i], &attempt, error))
             return false;
         if (i == 0 || attempt.explains)
             *found = attempt;
@@ -69,12 +76,13 @@ bool fingerprint_find(const CallRecord *calls, int call_count, MatrixUnit unit, 
         start.specimens[i] =
             (Specimen){calls[i].layer, {&calls[i].batch, NULL, MIN(FIT_TOKENS, calls[i].batch.tokens)}, calls[i].y};
     Finder finder = start;
-    if (!finder_settle(&finder, false, error) || !confirm(&finder, found, error))
+    Calls given = {calls, call_count};
+    if (!finder_settle(&finder, false, error) || !confirm(given, &finder, found, error))
         return false;
     /* A coarse recipe can hold another format's output too. */
     if (!found->explains || found->recipe.split_k || found->recipe.sigmoid_bits < 24) {
         Fingerprint other;
-        if (!try_other_formats(&finder, start, error) || !confirm(&finder, &other, error))
+        if (!try_other_formats(&finder, start, error) || !confirm(given, &finder, &other, error))
             return false;
         if (other.explains)
             *found = other;

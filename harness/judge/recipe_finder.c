@@ -78,23 +78,25 @@ int finder_concessions(const Finder *finder, bool coarse, Recipe *recipes) {
     recipes[count++] = nearest;
     recipes[count++] = in_half;
     recipes[count++] = open;
+    if (!coarse)
+        return count;
+    /* A matrix unit with few bits hides the roundings before GEMM 2. */
+    recipes[count] = open;
+    recipes[count].gemm1 = recipes[count].gate = recipes[count].glu = PRECISION_ANY;
+    count += open.bits < 24;
+    for (int bits = 12; bits >= 10; bits -= 2) {
+        recipes[count] = open;
+        recipes[count++].sigmoid_bits = bits;
+    }
     KeyValues widths = recipe_key_named("tile")->values(layer, &open);
     for (int i = widths.count - 1; i > 0; i--) {
         recipes[count] = open;
         recipes[count].tile = (int)widths.values[i];
         count += recipe_suits(&recipes[count], layer);
     }
-    if (!coarse)
-        return count;
-    /* A matrix unit with few bits hides the roundings before GEMM 2. */
-    recipes[count] = open;
-    recipes[count].gemm1 = recipes[count].gate = recipes[count].glu = PRECISION_ANY;
-    count++;
-    static const struct { int sigmoid_bits, split_k; } WIDENINGS[] = {{12, 0}, {10, 0}, {24, 2}, {24, 4}, {24, 8}};
-    for (size_t i = 0; i < COUNT_OF(WIDENINGS); i++) {
+    for (int parts = 2; parts <= 8; parts *= 2) {
         recipes[count] = open;
-        recipes[count].sigmoid_bits = WIDENINGS[i].sigmoid_bits;
-        recipes[count++].split_k = WIDENINGS[i].split_k;
+        recipes[count++].split_k = parts;
     }
     return count;
 }

@@ -1,15 +1,13 @@
 /* moecheck-faulty: a subject that computes the reference with a fault, under the name and formats of a built-in kernel.
  * `moecheck run --kernel NAME --fault FAULT` starts it. */
 #include "base/names.h"
+#include "kernels/faults/arithmetic.h"
 #include "kernels/faults/classes.h"
 #include "kernels/faults/received_layer.h"
-#include "kernels/faults/scene.h"
 #include "kernels/hip/catalogue.h"
 #include "ref/stage/allreduce.h"
 
-static const char RECIPE[] = "gemm1=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32,x_rule=rceil,mid_rule=rceil";
-
-enum { CHUNK_TOKENS = 1024, STORE_BYTES = 1 << 29 };
+enum { STORE_BYTES = 1 << 29 };
 
 typedef struct {
     const Kernel *original;
@@ -32,9 +30,9 @@ static bool load(void *state, MoecheckRequest *request, const MoecheckLayer *rec
         return moecheck_decline(request, "%s", error.message);
     if (kernel->layer.activations == ACTIVATIONS_AUTO)
         kernel->layer.activations = ACTIVATIONS_BF16;
-    if (!recipe_parse(&kernel->recipe, RECIPE, &error) || !weight_store_open(&kernel->store, &kernel->layer, &error))
+    if (!recipe_parse(&kernel->recipe, ARITHMETIC.recipe, &error) || !weight_store_open(&kernel->store, &kernel->layer, &error))
         return moecheck_fail(request, NULL, "%s", error.message);
-    moecheck_reply(request, "recipe", "%s", RECIPE);
+    moecheck_reply(request, "recipe", "%s", ARITHMETIC.declared);
     return true;
 }
 
@@ -43,23 +41,6 @@ static void unload(void *state) {
     weight_store_close(&kernel->store);
     arena_free(&kernel->history);
     kernel->previous_tokens = 0;
-}
-
-/* In chunks, since an envelope takes eight times the memory of the output. */
-static bool compute(Scene *scene, uint16_t *y, Error *error) {
-    bool ok = true;
-    for (int first = 0; ok && first < scene->batch.tokens; first += CHUNK_TOKENS) {
-        int tokens[CHUNK_TOKENS], count = MIN(CHUNK_TOKENS, scene->batch.tokens - first);
-        for (int i = 0; i < count; i++)
-            tokens[i] = first + i;
-        Arena arena = {0};
-        Envelope envelope;
-        ok = scene_evaluate(scene, tokens, count, &envelope, &arena, error);
-        if (ok)
-            envelope_output(&envelope, scene->recipes, y + (size_t)first * envelope.hidden);
-        arena_free(&arena);
-    }
-    return ok;
 }
 
 /* The subject library puts guard bands after the output, so this stays inside the process's own memory. */
@@ -99,7 +80,7 @@ static bool run_batch(FaultyKernel *kernel, const MoecheckBatch *given, Arena *a
 
     const Fault *fault = fault_is_active(kernel->fault, &call) ? kernel->fault : NULL;
     Scene scene;
-    bool ok = scene_open(&scene, fault, &call, &kernel->recipe, 1, error) && compute(&scene, given->y, error);
+    bool ok = scene_open(&scene, fault, &call, &kernel->recipe, 1, error) && ARITHMETIC.compute(&scene, given->y, error);
     scene_close(&scene);
     weight_store_trim(&kernel->store, STORE_BYTES);
     if (fault && fault->kind == &STRAY_WRITE)

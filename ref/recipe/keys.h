@@ -56,7 +56,7 @@ const RecipeKey *recipe_key_at(int question, int place);
 
 /* Replaces recipes[0] with every recipe that it may stand for in its `any` keys of one kind, the most precise first,
  * and returns their number. Keys that cannot matter for the layer are left as they are. */
-enum { MOST_CANDIDATES = 80 };
+enum { MOST_CANDIDATES = 160 };
 int recipe_expand(const Layer *layer, Unknown unknown, Recipe *recipes);
 /* Replaces recipes[0] with every answer to a question, the most usual first, and returns their number. */
 int recipe_answers(const Layer *layer, int question, bool only_right, Recipe *recipes);

@@ -10,6 +10,7 @@ typedef struct {
     double nominal[STRIP], lo[STRIP], hi[STRIP];
     double positive[STRIP], negative[STRIP]; /* the furthest that a partial sum can go each way */
     double grain[STRIP];                     /* divides every value that a term can take */
+    double zeros[STRIP];                     /* tiles that add exactly nothing, and so cause no rounding */
     double term_ulps[STRIP], ulp_squares[STRIP], squares[STRIP];
 } Totals;
 
@@ -93,6 +94,7 @@ ALWAYS_INLINE void add_term(Totals *restrict totals, const Term *term, int start
     for (int i = 0; (recipe->class || recipe->tile) && i < count; i++) {
         double size = greater(far_end(lo[i], hi[i]), recipe->class ? fabs(weight) * term->norms[start + i] : 0);
         totals->squares[i] += size * size;
+        totals->zeros[i] += size == 0;
     }
     double least_step = precision_rounds(recipe->weighted) && recipe->terms == TERMS_PLAIN;
 #pragma omp simd
@@ -135,7 +137,7 @@ ALWAYS_INLINE double finish_strip(Totals *restrict totals, int terms, const Reci
     bool in_half = precision_error(recipe->combine, dtype) > 0 && terms > 1;
     bool is_chain = recipe->tile && !precision_truncates(recipe->combine);
     double f32_additions = MAX(terms - 1, 0), inner_additions = MAX(terms - 2, 0);
-    double share = !in_half ? 0 : precision_truncates(recipe->combine) ? 1 : 0.5, sum_share = share * inner_additions;
+    double share = !in_half ? 0 : precision_truncates(recipe->combine) ? 1 : 0.5;
     bool terms_fit = precision_rounds(recipe->weighted) && precision_type(recipe->weighted, dtype) == sum_type;
     double term_share = terms_fit ? 0 : share;
     /* A nominal sum that is itself taken in 16 bits has as much noise as the kernel's. */
@@ -146,8 +148,9 @@ ALWAYS_INLINE double finish_strip(Totals *restrict totals, int terms, const Reci
         double slack = EPSILON * most < totals->grain[i] ? 0 : f32_additions * EPSILON * most;
         double sum_ulp = half_ulp(of_sum, most);
         double y_ulp = greater(half_ulp(of_sum, totals->nominal[i]), half_ulp(of_y, totals->nominal[i]));
-        Chain chain = {inner_additions, 0, far_end(totals->lo[i], totals->hi[i]), totals->squares[i]};
-        slack += lesser(sum_share * sum_ulp, is_chain ? chain_error(of_sum, chain) : INFINITY) +
+        double roundings = greater(0, inner_additions - totals->zeros[i]);
+        Chain chain = {roundings, 0, far_end(totals->lo[i], totals->hi[i]), totals->squares[i]};
+        slack += lesser(share * roundings * sum_ulp, is_chain ? chain_error(of_sum, chain) : INFINITY) +
                  term_share * totals->term_ulps[i];
         totals->lo[i] -= slack;
         totals->hi[i] += slack;

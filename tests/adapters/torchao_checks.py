@@ -24,6 +24,7 @@ INTEGERS = {
     "int8_token": (-127, 127, (1, COLUMNS)),
     "int8_block": (-127, 127, (1, 128)),
     "int8_block --block=128x128": (-127, 127, (128, 128)),
+    "int8_g32": (-127, 127, (1, 32)),
     "int4_channel": (-7, 7, (1, COLUMNS)),
     **{f"int4_g{group}": (-7, 7, (1, group)) for group in (32, 64, 128)},
     **{f"uint4_g{group}": (0, 15, (1, group)) for group in (32, 64, 128)},

@@ -69,8 +69,8 @@ expect 0 moecheck run --subject 'env >env.txt; exec moecheck-kernels-hip fp8' --
     --case hidden=512,intermediate=256,experts=2,top_k=2,tokens=8,weights=fp8_channel,activations=fp8_token
 contains env.txt MOECHECK_EMULATE_PUBLISHED_SUMS=1
 
-expect 2 moecheck run --suite smoke --sanitize
-printed "need --emulate"
+expect 2 moecheck run --suite smoke --matrix-sums published
+printed "needs --emulate"
 expect 2 moecheck run --suite smoke --emulate gfx90a
 printed "gfx942, gfx950"
 expect 2 moecheck run --suite smoke --emulate gfx950 --matrix-sums published

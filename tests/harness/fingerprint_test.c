@@ -1,3 +1,4 @@
+#include "base/names.h"
 #include "base/numeric.h"
 #include "harness/fingerprint/fingerprint.h"
 #include "tests/support/check_main.h"
@@ -5,16 +6,18 @@
 #include "tests/support/simulated_kernel.h"
 
 /* What is found for a kernel that is asked for one format, and uses `used` and the recipe. */
-static Fingerprint study(const char *asked, const Format *used, const char *recipe_text, double alpha) {
-    static const char *const families[] = {"normal", "edges"};
+static Fingerprint study_at(int channels, const char *asked, const Format *used, const char *recipe_text,
+                            double alpha) {
+    static const char *const families[] = {"normal", "edges", "probe"};
+    enum { CALLS = COUNT_OF(families) };
     Recipe recipe = recipe_plain(recipe_from(recipe_text));
-    GeneratedCase generated[2];
-    CallRecord calls[2];
-    for (int i = 0; i < 2; i++) {
+    GeneratedCase generated[CALLS];
+    CallRecord calls[CALLS];
+    for (int i = 0; i < CALLS; i++) {
         generated_case_open(&generated[i],
-                            "hidden=256,intermediate=128,experts=4,top_k=4,tokens=8,alpha=1.702,limit=7,beta=1,bias=1,"
+                            "hidden=256,intermediate=%d,experts=4,top_k=4,tokens=8,alpha=1.702,limit=7,beta=1,bias=1,"
                             "activations=%s,data=%s",
-                            asked, families[i]);
+                            channels, asked, families[i]);
         Layer real = generated[i].layer;
         real.activations = used;
         real.alpha = alpha;
@@ -25,10 +28,14 @@ static Fingerprint study(const char *asked, const Format *used, const char *reci
     }
     Fingerprint found;
     Error error;
-    ASSERT_OK(fingerprint_find(calls, 2, (MatrixUnit){.bits = 24}, &found, &error));
-    generated_case_close(&generated[0]);
-    generated_case_close(&generated[1]);
+    ASSERT_OK(fingerprint_find(calls, CALLS, (MatrixUnit){.bits = 24}, &found, &error));
+    for (int i = 0; i < CALLS; i++)
+        generated_case_close(&generated[i]);
     return found;
+}
+
+static Fingerprint study(const char *asked, const Format *used, const char *recipe_text, double alpha) {
+    return study_at(128, asked, used, recipe_text, alpha);
 }
 
 START_TEST(recipes_are_recovered_key_by_key) {
@@ -55,6 +62,44 @@ START_TEST(recipes_are_recovered_key_by_key) {
 }
 END_TEST
 
+START_TEST(rarer_keys_are_found_too) {
+    static const struct {
+        const char *activations, *keys, *rest;
+    } kernels[] = {
+        {"bf16", "glu=none", ""},
+        {"bf16", "gemm1=fp16", "glu=bf16"},
+        {"bf16", "gemm1=bf16_truncate", "glu=bf16"},
+        {"bf16", "gate=bf16_truncate", "glu=bf16"},
+        {"bf16", "glu=bf16_truncate", ""},
+        {"bf16", "gemm2=bf16_truncate", "glu=bf16"},
+        {"mxfp4", "weighted=bf16_truncate", ""},
+        {"mxfp4", "gemm2=bf16_away", ""},
+        {"bf16", "bias=late", "gemm1=bf16,glu=bf16,gemm2=bf16"},
+        {"bf16", "terms=fp8", "glu=bf16"},
+        {"bf16", "tile=128", "glu=bf16,weighted=bf16,combine=bf16"},
+        {"bf16", "split_k=2", "glu=bf16"},
+        {"bf16", "sigmoid_bits=10", "glu=bf16"},
+        {"fp8_token", "mid_block=128", "tile=128,weighted=bf16,combine=bf16"},
+        {"fp8_token", "x_block=128", ""},
+        {"fp8_token", "fp8=fnuz", ""},
+        {"fp8_token", "fp8_max=240", ""},
+        {"fp8_block", "mid_max=240", ""},
+        {"int8_token", "int8=truncate", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        char recipe[160];
+        snprintf(recipe, sizeof recipe, "%s%s%s", kernels[i].keys, *kernels[i].rest ? "," : "", kernels[i].rest);
+        const Format *format = &ACTIVATION_FORMATS[names_find(NAMES_OF(ACTIVATION_FORMATS), kernels[i].activations)];
+        Fingerprint found = study_at(256, format->name, format, recipe, 1.702);
+        Text text = {0};
+        recipe_format(&found.recipe, &text);
+        ck_assert_msg(found.explains && strstr(text_string(&text), kernels[i].keys), "%s is taken for %s", recipe,
+                      text_string(&text));
+        text_free(&text);
+    }
+}
+END_TEST
+
 START_TEST(a_kernel_that_quantises_unasked_is_noticed) {
     Fingerprint found = study("bf16", ACTIVATIONS_MXFP8, "weighted=bf16", 1.702);
     ck_assert(found.explains);
@@ -63,7 +108,11 @@ START_TEST(a_kernel_that_quantises_unasked_is_noticed) {
 END_TEST
 
 START_TEST(no_recipe_excuses_a_wrong_kernel) {
-    ck_assert(!study("bf16", ACTIVATIONS_BF16, "", 1.5).explains);
+    Fingerprint found = study("bf16", ACTIVATIONS_BF16, "", 1.5);
+    Text text = {0};
+    recipe_format(&found.recipe, &text);
+    ck_assert_msg(!found.explains, "%s explains it", text_string(&text));
+    text_free(&text);
 }
 END_TEST
 
@@ -97,5 +146,22 @@ START_TEST(the_matrix_unit_is_measured) {
 }
 END_TEST
 
-TEST_MAIN(the_matrix_unit_is_measured, recipes_are_recovered_key_by_key, a_kernel_that_quantises_unasked_is_noticed,
+START_TEST(so_is_one_that_is_coarse_only_within_a_block_of_fp4_weights) {
+    static const char *const formats[] = {"fp8_static", "mxfp8", "fp8_token"};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        GeneratedCase generated;
+        generated_case_open(&generated, "hidden=512,intermediate=32,experts=2,top_k=1,activations=%s", formats[i]);
+        Recipe recipe = recipe_plain(recipe_from("bits=14,promote=32"));
+        MatrixUnit unit;
+        Error error;
+        ASSERT_OK(unit_probe(&generated.layer, 1, call_matrix_unit, &recipe, &unit, &error));
+        ck_assert_msg(unit.bits == 14 && unit.promote == 32, "%s: %d bits, promote %d", formats[i], unit.bits,
+                      unit.promote);
+        generated_case_close(&generated);
+    }
+}
+END_TEST
+
+TEST_MAIN(the_matrix_unit_is_measured, so_is_one_that_is_coarse_only_within_a_block_of_fp4_weights,
+          rarer_keys_are_found_too, recipes_are_recovered_key_by_key, a_kernel_that_quantises_unasked_is_noticed,
           no_recipe_excuses_a_wrong_kernel)

@@ -31,6 +31,7 @@ typedef enum {
     PLACE_PARTIALS_2,
     PLACE_COUNT
 } Place;
+enum { EVERY_PLACE = (1 << PLACE_COUNT) - 1 };
 
 /* `places` has a bit for each that is rounded. */
 uint16_t *simulate_kernel_with(const Layer *layer, const Batch *batch, const Recipe *recipe, SummationOrder order,
