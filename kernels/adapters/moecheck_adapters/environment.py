@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 LIBRARIES = {"triton": "triton", "triton_kernels": "triton_kernels", "aiter": "amd-aiter", "vllm": "vllm"}
-STEERING = re.compile(r"(VLLM|AITER|HSA|HIP|ROCR|TRITON)_|(CU_NUM|GPU_ARCHS|CUDA_VISIBLE_DEVICES)$")
+STEERING = re.compile(r"(VLLM|AITER|HSA|HIP|ROCR|TRITON|GPTOSS|MXFP4)_|(CU_NUM|GPU_ARCHS|CUDA_VISIBLE_DEVICES)$")
 SECRET_NAME = re.compile(r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(KEYS?|TOKENS?|_AUTH\w*|_PASS|_PWD)(_|$)")
 SECRET_VALUE = re.compile(r"://[^/]*@|://.*\?|\b(hf_|sk-|gh[pousr]_|github_pat_|AKIA|eyJ)[\w-]{12}|Bearer |PRIVATE KEY")
 

@@ -67,6 +67,16 @@ class _LoadedLayer:
         return reply
 
 
+def _is_version_mismatch(error: Exception) -> bool:
+    """Whether a module is missing, or a bundled adapter's library failed to import or lacks a name or an argument."""
+    frames = [frame for frame, _line in traceback.walk_tb(error.__traceback__)]
+    bundled = [frame.f_globals.get("__name__", "").startswith(f"{__package__}.bundled.") for frame in frames]
+    in_import = any(bundled) and any(frame.f_code.co_name == "<module>" for frame in frames)
+    return (
+        isinstance(error, ImportError) or in_import or (bundled[-1] and isinstance(error, TypeError | AttributeError))
+    )
+
+
 class Server:
     def __init__(self, load: Callable[[Layer], Kernel], device: torch.device, sanitize: bool = False) -> None:
         self._load, self._guards = load, Guards(device, sanitize)
@@ -99,8 +109,8 @@ class Server:
             text = f"{type(error).__name__}: {error}"
             if len(text) > 2 * MESSAGE_ENDS:
                 text = f"{text[:MESSAGE_ENDS]} ... {text[-MESSAGE_ENDS:]}"
-            if isinstance(error, ImportError):
-                return Message({"op": "unsupported", "message": text})
+            if _is_version_mismatch(error):
+                return Message({"op": "unsupported", "message": f"the adapter cannot drive this version: {text}"})
             return Message({"op": "error", "message": text})
 
 

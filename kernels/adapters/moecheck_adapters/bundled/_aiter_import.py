@@ -75,11 +75,13 @@ def _prepare_for_nvidia() -> None:
 
 
 def import_triton_op(name: str) -> Any:
-    """The module aiter.ops.triton.NAME."""
+    """The module aiter.ops.triton.NAME. Before January 2026 those in `moe` lay one level up."""
     if not torch.cuda.is_available():
         raise ImportError("aiter's kernels need a GPU, and torch sees none")
     if not torch.version.hip:
         _prepare_for_nvidia()
+    if not importlib.util.find_spec("aiter.ops.triton.moe"):
+        name = name.removeprefix("moe.")
     return importlib.import_module(f"aiter.ops.triton.{name}")
 
 

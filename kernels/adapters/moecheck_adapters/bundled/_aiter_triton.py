@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+import re
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from .. import Call, Kernel, Layer
+from .. import Call, Kernel, Layer, Unsupported
 from ..environment import default_device, device_arch
 from ._aiter_import import import_triton_op
 from ._common import Projection, pad_to, padded_mx_weights, padded_sizes, sort_routes
 
 routing = import_triton_op("moe.moe_routing.routing")
-shuffle = import_triton_op("utils.shuffle")
 
+SCALE_LAYOUTS = {"gfx950": "CDNA4_SCALE", "gfx1250": "GFX1250_SCALE"}
 RECIPE = "gemm1=f32,gemm2=f32,weighted=bf16,combine=f32"
 SHARED_GATE_OPTIONS = ["router=fused", "graph=1", "unpadded=vllm", "unpadded=none"]
 SHARED_GATE_OPTIONS += {"gfx950": ["swizzle=gfx950", "swizzle=none"], "gfx1250": ["swizzle=gfx1250"]}.get(
@@ -39,18 +43,41 @@ def _route(layer: Layer, call: Call) -> tuple[Any, Tensor, Tensor]:
     return routing.RoutingData(block_m, weights, counts, layer.experts, layer.top_k, tables), gather, scatter
 
 
-def _weight_arguments(projection: Projection, swizzle: str, gfx1250_scale_width: int) -> Arguments:
-    scales, layout = projection.scales.mT, None
-    if swizzle != "none":
-        width = gfx1250_scale_width if swizzle == "gfx1250" else 8
-        scales, layout = shuffle.shuffle_scale_moe(scales, arch=swizzle, scale_kwidth=width, return_layout=True)
-    return {"w": projection.codes.mT, "w_scales": scales, "bias": projection.bias, "swizzle_mx_scale": layout}
+def _gfx1250_scale_width(module: Path) -> int:
+    """It differs by kernel and by version, and only the kernel's source states it."""
+    source = module.parents[1] / "_gluon_kernels/gfx1250/moe" / module.name
+    if not source.exists() or not (width := re.search(r"SCALE_KWIDTH: gl.constexpr = (\d+)", source.read_text())):
+        raise Unsupported("this version has no scale swizzle for gfx1250")
+    return int(width[1])
+
+
+def _swizzle(gemm: Callable[..., Tensor], scales: Tensor, arch: str) -> Tensor:
+    """Each GEMM's module had its own function for this until July 2026, and at first for gfx950 alone."""
+    module = vars(sys.modules[gemm.__module__])
+    if own := module.get(f"swizzle_scales_{arch}") or (arch == "gfx950" and module.get("swizzle_scales")):
+        return own(scales)
+    width = _gfx1250_scale_width(Path(module["__file__"])) if arch == "gfx1250" else 8
+    return import_triton_op("utils.shuffle").shuffle_scale_moe(scales, arch=arch, scale_kwidth=width)
+
+
+def _glu_arguments(layer: Layer, gemm: Callable[..., Tensor]) -> Arguments:
+    arguments = {"apply_swiglu": True, "alpha": layer.alpha, "limit": None if math.isinf(layer.limit) else layer.limit}
+    beta_names = {"swiglu_add_residual", "add_residual"} & set(inspect.signature(gemm).parameters)
+    layer.require(glu="swiglu", beta=(0, 1) if beta_names else 1)
+    return arguments | dict.fromkeys(beta_names, layer.beta == 1)
+
+
+def require_mx_instructions(layer: Layer) -> None:
+    arch = device_arch(layer.device)
+    if arch.startswith("gfx") and arch not in SCALE_LAYOUTS:
+        raise Unsupported(f"aiter has this kernel for {' and '.join(SCALE_LAYOUTS)}, not for {arch}")
 
 
 def load_gemms(
-    layer: Layer, forward: Forward, recipe: str, tiles: list[dict[str, Any]], gfx1250_scale_width: int = 4
+    layer: Layer, gemm: Callable[..., Tensor], forward: Forward, recipe: str, tiles: list[dict[str, Any]]
 ) -> Kernel:
-    layer.require(weights="mxfp4", glu="swiglu", beta=(0, 1), weight_at="output")
+    layer.require(weights="mxfp4", weight_at="output")
+    glu = _glu_arguments(layer, gemm)
     routers = ("fused", "given") if layer.option("graph", "0") == "1" else ("given", "fused")
     fused_router = layer.option("router", *routers) == "fused"
     if fused_router:
@@ -62,10 +89,13 @@ def load_gemms(
     unpadded = layer.option("unpadded", "true", "vllm", "none")
     hidden, intermediate, told = padded_sizes(layer, as_vllm=unpadded == "vllm")
 
-    projections = padded_mx_weights(layer, hidden, intermediate, interleave=True)
-    first, second = (_weight_arguments(projection, swizzle, gfx1250_scale_width) for projection in projections)
-    first |= {"apply_swiglu": True, "alpha": layer.alpha, "swiglu_add_residual": layer.beta == 1}
-    first["limit"] = None if math.isinf(layer.limit) else layer.limit
+    def weight_arguments(projection: Projection) -> Arguments:
+        scales, layout = projection.scales.mT, SCALE_LAYOUTS.get(swizzle)
+        scales = _swizzle(gemm, scales, swizzle) if layout else scales
+        return {"w": projection.codes.mT, "w_scales": scales, "bias": projection.bias, "swizzle_mx_scale": layout}
+
+    first, second = map(weight_arguments, padded_mx_weights(layer, hidden, intermediate, interleave=True))
+    first |= glu
     if unpadded != "none":
         first |= {"unpadded_N": 2 * told, "unpadded_K": layer.hidden}
         second |= {"unpadded_N": layer.hidden, "unpadded_K": told}

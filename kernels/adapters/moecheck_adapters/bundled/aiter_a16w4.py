@@ -18,4 +18,4 @@ def forward(x: Tensor, first: Arguments, second: Arguments) -> Tensor:
 
 def load(layer: Layer) -> Kernel:
     layer.require(activations="bf16")
-    return load_gemms(layer, forward, "glu=bf16", tiles, gfx1250_scale_width=8)
+    return load_gemms(layer, gemm.moe_gemm_a16w4, forward, "glu=bf16", tiles)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import Kernel, Layer
 from ._aiter_import import import_triton_op, watch_tiles
-from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms
+from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms, require_mx_instructions
 
 gemm = import_triton_op("moe.moe_op_gemm_a4w4")
 quant = import_triton_op("moe.quant_moe")
@@ -25,6 +25,7 @@ GATE_OPTIONS = [*SHARED_GATE_OPTIONS, f"quant={OTHER}"]
 
 
 def load(layer: Layer) -> Kernel:
+    require_mx_instructions(layer)
     layer.require(activations="mxfp4")
     quantize, recipe = QUANTIZERS[layer.option("quant", USUAL, OTHER)]
 
@@ -35,4 +36,4 @@ def load(layer: Layer) -> Kernel:
     def forward(x: Tensor, first: Arguments, second: Arguments) -> Tensor:
         return multiply(multiply(x, first), second)
 
-    return load_gemms(layer, forward, f"glu=bf16,{recipe}", tiles)
+    return load_gemms(layer, gemm.moe_gemm_a4w4, forward, f"glu=bf16,{recipe}", tiles)

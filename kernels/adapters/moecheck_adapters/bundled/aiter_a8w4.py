@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from .. import Kernel, Layer
-from ..environment import device_arch
 from ._aiter_import import import_triton_op, watch_tiles
-from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms
+from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms, require_mx_instructions
 
 gemm = import_triton_op("moe.moe_op_gemm_a8w4")
 quant = import_triton_op("moe.quant_moe")
@@ -22,7 +21,7 @@ def _load_static(layer: Layer) -> Kernel:
         mid = gemm.moe_gemm_a8w4(x, x_scales=None, out_dtype=x.dtype, **scales, **first)
         return gemm.moe_gemm_a8w4(mid, x_scales=None, x_static_scale=layer.mid_scale, **second)
 
-    return load_gemms(layer, forward, "glu=f32,fp8=fnuz" if device_arch(layer.device) == "gfx942" else "glu=f32", tiles)
+    return load_gemms(layer, gemm.moe_gemm_a8w4, forward, "glu=f32", tiles)
 
 
 def _load_mxfp8(layer: Layer) -> Kernel:
@@ -38,9 +37,10 @@ def _load_mxfp8(layer: Layer) -> Kernel:
         return gemm.moe_gemm_a8w4(mid, x_scales=scales, **second)
 
     recipe = "glu=f32,mid_rule=even175" if fused else "glu=bf16,mid_rule=rceil"
-    return load_gemms(layer, forward, f"{recipe},x_rule=rceil", tiles)
+    return load_gemms(layer, gemm.moe_gemm_a8w4, forward, f"{recipe},x_rule=rceil", tiles)
 
 
 def load(layer: Layer) -> Kernel:
+    require_mx_instructions(layer)
     layer.require(activations=("fp8_static", "mxfp8"))
     return _load_static(layer) if layer.activations == "fp8_static" else _load_mxfp8(layer)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +17,7 @@ GATE_OPTIONS = ["persistent=1"]
 TILES = {"BLOCK_SIZE_M": 64, "BLOCK_SIZE_N": 128, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 8, "num_stages": 1}
 RECIPE = "gemm1=bf16,gate=f32,glu=bf16,gemm2=f32,weighted=bf16,combine=f32,x_rule=rceil,mid_rule=rceil"
 
-import_triton_op("utils")
-PACKAGE = "moe." if importlib.util.find_spec("aiter.ops.triton.moe") else ""  # they were moved there
+moe_op = import_triton_op("moe.moe_op")
 bfloat16 = importlib.import_module("triton.language").bfloat16
 
 # From the input, the weights, their scales and the output, with the arguments that both functions take.
@@ -52,19 +50,18 @@ def _align_blocks(layer: Layer, topk_ids: Tensor) -> dict[str, Tensor]:
 
 def _bf16_gemm(layer: Layer) -> Gemm:
     layer.require(activations="bf16")
-    module = import_triton_op(f"{PACKAGE}moe_op")
-    module.moe_set_use_persistent_kernel(layer.option("persistent", "0", "1") == "1")
+    moe_op.moe_set_use_persistent_kernel(layer.option("persistent", "0", "1") == "1")
     formats = {"use_fp8_w8a8": False, "use_int8_w8a16": False, "use_int4_w4a16": False}
 
     def gemm(x: Tensor, weights: Tensor, _scales: None, y: Tensor, arguments: dict[str, Any]) -> None:
-        module.fused_moe(x, weights, y, None, None, None, **formats, **arguments)
+        moe_op.fused_moe(x, weights, y, None, None, None, **formats, **arguments)
 
     return gemm
 
 
 def _mxfp4_gemm(layer: Layer) -> Gemm:
     layer.require(activations=("bf16", "mxfp4"))
-    module = import_triton_op(f"{PACKAGE}moe_op_mxfp4")
+    module = import_triton_op("moe.moe_op_mxfp4")
     ones = torch.ones(layer.experts, device=layer.device)
 
     def gemm(x: Tensor, weights: Tensor, scales: Tensor, y: Tensor, arguments: dict[str, Any]) -> None:
