@@ -200,7 +200,7 @@ static void append_setting(const Layers *layers, KeyValue setting, Text *text) {
     for (size_t i = 0; i < COUNT_OF(own_keys); i++)
         if (strcmp(setting.key, own_keys[i]) == 0)
             return;
-    const char *size = strcmp(setting.key, "calls") == 0 ? strchr(setting.value, 'N') : NULL;
+    const char *size = setting.value && strcmp(setting.key, "calls") == 0 ? strchr(setting.value, 'N') : NULL;
     if (size)
         text_printf(text, ",calls=%.*s%s%s", (int)(size - setting.value), setting.value, decided(layers, "N", ""),
                     size + 1);

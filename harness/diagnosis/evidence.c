@@ -164,7 +164,8 @@ static Agreement agreement_of(const Evidence *evidence, const Envelope *envelope
         double left = sample < wrong ? squared_distance(envelope, got, output + (size_t)sample * hidden) : 0;
         if (left > 0)
             agreement.remaining +=
-                isinf(left) ? left : left / squared_distance(envelope, got, evidence_expected(evidence, sample)) / wrong;
+                isinf(left) ? left
+                            : left / squared_distance(envelope, got, evidence_expected(evidence, sample)) / wrong;
     }
     return agreement;
 }

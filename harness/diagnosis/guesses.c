@@ -36,7 +36,8 @@ static bool project(const Evidence *evidence, const Fault *fault, Projection *pr
     *projection = (Projection){0};
     for (int i = 0; ok && i < evidence->right.hidden; i++) {
         double expected = evidence_value(evidence, evidence_expected(evidence, 0)[i]);
-        double d = evidence_value(evidence, evidence_got(evidence, 0)[i]) - expected, c = evidence_value(evidence, replayed[i]) - expected;
+        double d = evidence_value(evidence, evidence_got(evidence, 0)[i]) - expected,
+               c = evidence_value(evidence, replayed[i]) - expected;
         *projection = (Projection){projection->error + d * d, projection->change + c * c, projection->along + d * c};
     }
     arena_free(&arena);

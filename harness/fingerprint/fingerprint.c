@@ -81,7 +81,7 @@ bool fingerprint_find(const CallRecord *calls, int call_count, MatrixUnit unit, 
         return false;
     /* A coarse recipe can hold another format's output too. */
     if (!found->explains || found->recipe.split_k || found->recipe.sigmoid_bits < 24) {
-        Fingerprint other;
+        Fingerprint other = {0};
         if (!try_other_formats(&finder, start, error) || !confirm(given, &finder, &other, error))
             return false;
         if (other.explains)

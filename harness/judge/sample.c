@@ -100,7 +100,7 @@ static void find_gain(const Call *call, const Recipe *recipe, const Sample *samp
 
 /* The sample stands for the other tokens, each of its members for an equal share. */
 static void mark_conclusive(const Scored *scored, const Sample *sample, const TokenFit *fits, bool tests_gain) {
-    bool conclusive[MOST_TOKENS];
+    bool conclusive[MOST_TOKENS] = {0};
     for (int i = 0; i < sample->count; i++)
         conclusive[i] = fits[i].width <= CONCLUSIVE_WIDTH || scored->scores[sample->tokens[i]].conclusive;
     for (int token = 0; token < scored->call->batch->tokens; token++) {

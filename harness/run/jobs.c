@@ -33,8 +33,8 @@ bool job_try(Job *job, size_t number, const Spec *spec, TrialOptions options, Tr
 typedef struct {
     Job job;
     bool (*work)(Job *job, Error *error);
-    int threads;
     pthread_t thread;
+    int threads;
     bool ok;
     Error error;
 } Worker;

@@ -30,7 +30,8 @@ static bool load(void *state, MoecheckRequest *request, const MoecheckLayer *rec
         return moecheck_decline(request, "%s", error.message);
     if (kernel->layer.activations == ACTIVATIONS_AUTO)
         kernel->layer.activations = ACTIVATIONS_BF16;
-    if (!recipe_parse(&kernel->recipe, ARITHMETIC.recipe, &error) || !weight_store_open(&kernel->store, &kernel->layer, &error))
+    if (!recipe_parse(&kernel->recipe, ARITHMETIC.recipe, &error) ||
+        !weight_store_open(&kernel->store, &kernel->layer, &error))
         return moecheck_fail(request, NULL, "%s", error.message);
     moecheck_reply(request, "recipe", "%s", ARITHMETIC.declared);
     return true;
@@ -80,7 +81,8 @@ static bool run_batch(FaultyKernel *kernel, const MoecheckBatch *given, Arena *a
 
     const Fault *fault = fault_is_active(kernel->fault, &call) ? kernel->fault : NULL;
     Scene scene;
-    bool ok = scene_open(&scene, fault, &call, &kernel->recipe, 1, error) && ARITHMETIC.compute(&scene, given->y, error);
+    bool ok =
+        scene_open(&scene, fault, &call, &kernel->recipe, 1, error) && ARITHMETIC.compute(&scene, given->y, error);
     scene_close(&scene);
     weight_store_trim(&kernel->store, STORE_BYTES);
     if (fault && fault->kind == &STRAY_WRITE)

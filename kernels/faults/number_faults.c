@@ -142,7 +142,8 @@ static bool has_static_scale(const Fault *fault, const FaultCall *call) {
 static void poison_on_overflow(const Scene *scene, int token, OutputRow row) {
     const uint16_t *x = scene->batch.x + (size_t)token * scene->layer.hidden;
     for (int i = 0; i < scene->layer.hidden; i++) {
-        unsigned code = element_encode(ELEMENT_E4M3FN, half_to_float(scene->layer.dtype, x[i]) / scene->layer.x_scale, TIES_EVEN, false);
+        unsigned code = element_encode(ELEMENT_E4M3FN, half_to_float(scene->layer.dtype, x[i]) / scene->layer.x_scale,
+                                       TIES_EVEN, false);
         if (isnan(element_decode(ELEMENT_E4M3FN, code))) {
             output_poison(scene, token, row);
             return;

@@ -61,7 +61,8 @@ static bool weight_twice(Scene *scene) {
     scene->layer.weight_at = WEIGHT_AT_OUTPUT;
     uint16_t *x = scene_edit_x(scene);
     for (size_t i = 0; x && i < routes * hidden; i++)
-        x[i] = half_from_double(scene->layer.dtype, half_to_float(scene->layer.dtype, x[i]) * scene->batch.weights[i / hidden]);
+        x[i] = half_from_double(scene->layer.dtype,
+                                half_to_float(scene->layer.dtype, x[i]) * scene->batch.weights[i / hidden]);
     return x;
 }
 

@@ -28,8 +28,8 @@ typedef struct {
     Element scale;         /* in which kernels hold scales, so that generated ones are exact in it */
     int block_rows, block; /* what shares a scale; a `block` is a multiple of LEAST_BLOCK, or 0 for the whole row */
     int multiple;          /* of which a row's length must be one; a power of two */
-    bool has_zeros, has_tensor_scale;
     FastPath fast;
+    bool has_zeros, has_tensor_scale;
     bool is_basic; /* every subject knows its name; any other is sent only to those that list it as a feature */
 } Format;
 

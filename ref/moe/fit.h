@@ -14,8 +14,8 @@ typedef struct {
 typedef struct {
     int stray_column; /* an element that the others do not explain, or -1 */
     bool noisy;       /* dᵀC⁻¹d is too large */
-    double width;     /* the RMS of the largest error that could pass, over the token's RMS */
     bool sharp;       /* it would be noisy if it were a quarter larger */
+    double width;     /* the RMS of the largest error that could pass, over the token's RMS */
     Gain gain;        /* of the whole token */
 } TokenFit;
 

@@ -18,9 +18,9 @@ typedef struct {
     Fp8Flavour fp8;
     double fp8_max;         /* 0: the format's */
     double mid_max;         /* 0: the same for Q(m) */
+    double scale_floor;     /* least block maximum that a dynamic or MX scale is made from; 0: none */
     int x_block, mid_block; /* the columns that share a dynamic scale; 0: as the format says */
     OutputRounding int8;    /* how activations become integers */
-    double scale_floor;     /* least block maximum that a dynamic or MX scale is made from; 0: none */
     Precision dequant;
     Precision route; /* the routing weights */
     OutputRounding output;

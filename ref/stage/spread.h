@@ -24,5 +24,5 @@ bool spread_compute(const SpreadScratch *scratch, const WeightTile *tile, const 
                     const Operand *operands, int count, Spread spread);
 
 /* sums[i] += Σ over the tile's rows of direction[row] × weight[row][channel of straddle i]. */
-void spread_project(const SpreadScratch *scratch, const WeightTile *tile, const Operand *operand,
-                    Element dtype, const uint16_t *direction, double *sums);
+void spread_project(const SpreadScratch *scratch, const WeightTile *tile, const Operand *operand, Element dtype,
+                    const uint16_t *direction, double *sums);

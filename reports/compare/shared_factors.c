@@ -65,8 +65,10 @@ static void try_condition(Search *search, const Condition *condition) {
             return;
         left += i >= search->failed && is_held;
     }
-    double share = (double)(search->failed + left) / (double)search->count;
-    if (left < search->best_left && pow(share, (double)search->failed) < (left ? MOST_CHANCE : MOST_CHANCE_IF_EXACT)) {
+    double chance = 1;
+    for (size_t i = 0; i < search->failed; i++)
+        chance *= (double)(search->failed + left - i) / (double)(search->count - i);
+    if (left < search->best_left && chance < (left ? MOST_CHANCE : MOST_CHANCE_IF_EXACT)) {
         search->best = *condition;
         search->best_left = left;
     }

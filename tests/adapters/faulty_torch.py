@@ -24,6 +24,10 @@ def raise_one_scale(layer):
         scales[0, 0] *= 1.02
 
 
+def amplify_one_expert(layer):
+    layer.w2_scale[1] *= 1.02
+
+
 def round_result_to_bf16(kernel):
     run = kernel.run
     kernel.run = lambda call: run(call).bfloat16().to(call.x.dtype)
@@ -32,6 +36,7 @@ def round_result_to_bf16(kernel):
 MISTAKES = {
     "order": swap_neighbours,
     "scale": raise_one_scale,
+    "expert-gain": amplify_one_expert,
     "zero": lambda layer: layer.w2_zero[0, 0, -1].add_(1),
     "tensor-scale": lambda layer: layer.w1_tensor_scale[0, 1].mul_(1.01),
     "smoothing": lambda layer: layer.mid_smooth.copy_(layer.mid_smooth.roll(1, 0)),

@@ -140,4 +140,6 @@ START_TEST(some_fail_in_the_class_with_mxfp4) {
 }
 END_TEST
 
-TEST_MAIN(small_faults_fail_with_bf16, small_faults_fail_with_static_fp8, small_faults_fail_with_mxfp8, small_faults_fail_with_mxfp4, some_fail_in_the_class_with_bf16, some_fail_in_the_class_with_static_fp8, some_fail_in_the_class_with_mxfp8, some_fail_in_the_class_with_mxfp4)
+TEST_MAIN(small_faults_fail_with_bf16, small_faults_fail_with_static_fp8, small_faults_fail_with_mxfp8,
+          small_faults_fail_with_mxfp4, some_fail_in_the_class_with_bf16, some_fail_in_the_class_with_static_fp8,
+          some_fail_in_the_class_with_mxfp8, some_fail_in_the_class_with_mxfp4)

@@ -78,7 +78,7 @@ START_TEST(rarer_keys_are_found_too) {
         {"bf16", "terms=fp8", "glu=bf16"},
         {"bf16", "tile=128", "glu=bf16,weighted=bf16,combine=bf16"},
         {"bf16", "split_k=2", "glu=bf16"},
-        {"bf16", "sigmoid_bits=10", "glu=bf16"},
+        {"bf16", "sigmoid_bits=12", "glu=bf16"},
         {"fp8_token", "mid_block=128", "tile=128,weighted=bf16,combine=bf16"},
         {"fp8_token", "x_block=128", ""},
         {"fp8_token", "fp8=fnuz", ""},

@@ -46,8 +46,7 @@ static Envelope evaluate(GeneratedCase *generated, const char *recipe_text) {
     Recipe recipe = recipe_plain(recipe_from(recipe_text));
     Envelope envelope;
     Error error;
-    ASSERT_OK(
-        envelope_allocate(&envelope, generated->batch.tokens, &generated->layer, &generated->arena, &error));
+    ASSERT_OK(envelope_allocate(&envelope, generated->batch.tokens, &generated->layer, &generated->arena, &error));
     ASSERT_OK(reference_evaluate(&generated->layer, &generated->batch, &recipe, &envelope, &error));
     return envelope;
 }

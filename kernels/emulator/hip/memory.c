@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define SAME_AS(function, original) HIP_API __typeof__(original) function __attribute__((alias(#original)))
+#define SAME_AS(function, original) HIP_API __typeof__(original)(function) __attribute__((alias(#original)))
 
 HIP_API HipError hipMalloc(void **pointer, size_t bytes) {
     *pointer = bytes ? heap_allocate(&runtime_enter()->heap, bytes, "") : NULL;

@@ -23,7 +23,7 @@ static Element element_of(const Instruction *instruction, int side) {
 static const SmallFloat *format_of(Element element, bool fnuz) {
     static const SmallFloat WORD = {.bits = 32}, BYTE = {.bits = 8};
     static const SmallFloat *const FORMATS[] = {&E4M3, &E5M2, &E2M3, &E3M2, &E2M1, &HALF, &BRAIN, &WORD, &BYTE};
-    return fnuz && element == FP8 ? &E4M3_FNUZ : fnuz && element == BF8 ? &E5M2_FNUZ : FORMATS[element];
+    return fnuz && element == FP8 ? &E4M3_FNUZ : fnuz && element == BF8 ? &E5M2_FNUZ : FORMATS[MIN(element, INT8)];
 }
 
 static bool prepare(Instruction *instruction, Arena *arena) {

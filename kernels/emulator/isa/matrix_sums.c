@@ -139,7 +139,7 @@ static double published_sum(const Product *product, int row, int column, SmallFl
 }
 
 void sum_as_published(Product *product, SmallFloat a_format, SmallFloat b_format) {
-    double plain[COUNT_OF(product->sums)];
+    double plain[COUNT_OF(product->sums)] = {0};
     sum_in_doubles(product, plain);
     for (int i = 0; i < product->size * product->size; i++)
         product->sums[i] = isfinite(plain[i])

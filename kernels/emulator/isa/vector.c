@@ -102,7 +102,7 @@ static inline __attribute__((always_inline)) Row *fetch(Wave *wave, const Operan
     bool modified = flushes || operand->part || operand->negate || operand->absolute || operand->from_half;
     if (operand->kind == OPERAND_VECTOR && !modified)
         return &wave->vector[operand->index];
-    for (int row = 0; row <= (TYPE_BITS[type] > 32); row++)
+    for (int row = 0; row < (TYPE_BITS[type] > 32 ? 2 : 1); row++)
         if (operand->kind == OPERAND_VECTOR) {
             memcpy(spare[row], wave->vector[operand->index + row], sizeof(Row));
         } else {

@@ -29,12 +29,12 @@ struct Wave {
     _Alignas(64) Row vector[VECTOR_REGISTERS];
     uint32_t scalar[SCALAR_REGISTERS];
     uint32_t mode;
-    bool scc, skips_vector;
     WaveState state;
+    int index;
+    bool scc, skips_vector;
     const Instruction *next;
     Group *group;
     const Dispatch *dispatch;
-    int index;
     uint8_t *scratch; /* each lane's in turn */
     Region *recent;
     struct InFlight *in_flight; /* NULL unless loads land late */
