@@ -133,8 +133,10 @@ void generate_token(const Generator *generator, int index, double *values, uint1
         make_outliers(generator, values);
     else if (generator->family == DATA_EDGES)
         make_edge(generator, index, values);
+    /* Tokens that do not overflow show why the others fail. */
+    double factor = generator->family == DATA_LOUD && index % 3 == 2 ? 0x1p-3 : 1;
     for (int i = 0; i < generator->layer.hidden; i++)
-        x[i] = half_from_double(generator->layer.dtype, values[i]);
+        x[i] = half_from_double(generator->layer.dtype, factor * values[i]);
 }
 
 static bool lands_on_tie(Grid grid, double fraction_of_amax) {

@@ -2,6 +2,7 @@
 
 #include "harness/diagnosis/message.h"
 #include "harness/diagnosis/search.h"
+#include "harness/diagnosis/signatures.h"
 #include "harness/diagnosis/values.h"
 #include "harness/judge/recipe_search.h"
 #include "kernels/faults/classes.h"
@@ -112,7 +113,10 @@ static bool diagnose_values(Inquiry *inquiry, const Spec *spec, const CallRecord
         return false;
     if (findings.cut_short)
         findings = (Findings){.cut_short = true};
-    else if (!suggest_recipe(spec, evidence, row, &findings, error))
+    else if (!findings.fault_count && !findings.undeclared && !findings.erased &&
+             !match_signatures(evidence, count, &findings, error))
+        return false;
+    if (!findings.cut_short && !suggest_recipe(spec, evidence, row, &findings, error))
         return false;
     if (is_conclusive(&findings, evidence)) {
         row->diagnosis = findings.faults[0].kind->name;

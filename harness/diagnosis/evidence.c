@@ -132,6 +132,17 @@ float evidence_value(const Evidence *evidence, uint16_t code) {
     return half_to_float(evidence->right.dtype, code);
 }
 
+double evidence_error(const Evidence *evidence, int sample) {
+    double signal = 0, error = 0;
+    for (int i = 0; i < evidence->right.hidden; i++) {
+        double expected = evidence_value(evidence, evidence_expected(evidence, sample)[i]);
+        double difference = evidence_value(evidence, evidence_got(evidence, sample)[i]) - expected;
+        signal += expected * expected;
+        error += difference * difference;
+    }
+    return isfinite(error) ? fmin(error / signal, 1e300) : NAN;
+}
+
 static bool is_inside(const Envelope *envelope, size_t index, uint16_t code) {
     float value = half_to_float(envelope->dtype, code);
     if (!isfinite(envelope->y[index]))

@@ -35,6 +35,8 @@ bool evidence_is_wrong(const Evidence *evidence, int token);
 const uint16_t *evidence_got(const Evidence *evidence, int sample);
 const uint16_t *evidence_expected(const Evidence *evidence, int sample);
 float evidence_value(const Evidence *evidence, uint16_t code);
+/* The token's squared error over its squared signal; NaN if it is not finite. */
+double evidence_error(const Evidence *evidence, int sample);
 bool evidence_is_outside(const Evidence *evidence, int sample, int column);
 
 typedef struct {

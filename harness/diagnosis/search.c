@@ -122,18 +122,6 @@ static bool confirm_leads(Search *search, Error *error) {
     return true;
 }
 
-/* The worst token's squared error over its squared signal; not finite if the token is not. */
-static double worst_error(const Evidence *evidence) {
-    double signal = 0, error = 0;
-    for (int i = 0; i < evidence->right.hidden; i++) {
-        double expected = evidence_value(evidence, evidence_expected(evidence, 0)[i]);
-        double difference = evidence_value(evidence, evidence_got(evidence, 0)[i]) - expected;
-        signal += expected * expected;
-        error += difference * difference;
-    }
-    return isfinite(error) ? fmin(error / signal, 1e300) : NAN;
-}
-
 static bool could_show(const FaultClass *kind, double error) {
     return !(kind->traits & TRAIT_NO_REPLAY) && isnan(error) == !!(kind->traits & TRAIT_NAN) &&
            (!(kind->traits & TRAIT_SCRAMBLES) || error > 0.1);
@@ -230,7 +218,8 @@ static bool try_undeclared(Search *search, Error *error) {
 
 bool search_hypotheses(const Evidence *calls, int call_count, Findings *findings, Error *error) {
     *findings = (Findings){0};
-    Search search = {.calls = calls, .call_count = call_count, .worst_error = worst_error(calls), .findings = findings};
+    Search search = {
+        .calls = calls, .call_count = call_count, .worst_error = evidence_error(calls, 0), .findings = findings};
     bool (*const rounds[])(Search *, Error *) = {try_erasure, try_small_classes, try_free_cuts, try_large_classes,
                                                  try_undeclared};
     size_t round_count = isnan(search.worst_error) ? 2 : COUNT_OF(rounds);

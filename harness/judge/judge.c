@@ -60,8 +60,12 @@ VECTORISED(static, score_elements, (Envelope row, bool truncates, const uint16_t
 TokenScore score_token(Envelope row, const Recipe *recipe, const uint16_t *y) {
     TokenScore score;
     score_elements(row, recipe_truncates(recipe), y, &score);
-    /* Where the reference itself overflows or is NaN there is nothing to hold the kernel to. */
-    return isfinite(score.signal + score.half_widths) ? score : (TokenScore){0};
+    if (isfinite(score.signal + score.half_widths))
+        return score;
+    /* Where the reference itself overflows or is NaN there is nothing to hold the kernel to. But a recipe with a stage
+     * in fp16 is no excuse for losing bf16's range. */
+    int lost = row.dtype == ELEMENT_BF16 && recipe_has_fp16_stage(recipe) ? score.non_finite : 0;
+    return (TokenScore){.outside = lost, .non_finite = lost};
 }
 
 static Envelope token_envelope(const Scored *scored, int token) {
@@ -250,6 +254,8 @@ static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Ar
         ok = !needs_fit(&scored, &judgement->recipe) ||
              fit_sample(&scored, &judgement->recipe, tests_drift, &judgement->drift, error);
         add_up(&scored, judgement);
+        if (ok && scored.may_fit && judgement->recipe.class && !judgement->outside)
+            ok = find_finer_format(&scored, &judgement->drift, error);
         if (judgement->outside)
             locate_errors(&scored, judgement);
         else if (judgement->drift.kind != DRIFT_NONE)

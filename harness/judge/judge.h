@@ -20,11 +20,19 @@ typedef struct {
 TokenScore score_token(Envelope row, const Recipe *recipe, const uint16_t *y);
 
 /* An error that lies inside the envelope. */
-typedef enum { DRIFT_NONE, DRIFT_TOKEN_GAIN, DRIFT_RMS, DRIFT_ELEMENT, DRIFT_EXPERT_GAIN, DRIFT_CALL_GAIN } DriftKind;
+typedef enum {
+    DRIFT_NONE,
+    DRIFT_TOKEN_GAIN,
+    DRIFT_RMS,
+    DRIFT_ELEMENT,
+    DRIFT_EXPERT_GAIN,
+    DRIFT_CALL_GAIN,
+    DRIFT_FORMAT
+} DriftKind;
 typedef struct {
     DriftKind kind;
     int token;   /* one that shows it */
-    int place;   /* the column, or the global expert */
+    int place;   /* the column, the global expert, or the row of ACTIVATION_FORMATS */
     double size; /* relative */
 } Drift;
 

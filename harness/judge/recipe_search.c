@@ -141,7 +141,8 @@ static bool find_keys(Inquest *inquest, bool *found, Error *error) {
 static bool try_class(Inquest *inquest, bool any_rule, Error *error) {
     const Layer *layer = inquest->call->layer;
     Recipe nearest = finder_recipe(&inquest->finder), class = recipe_class(&nearest);
-    class.mid_rule = any_rule ? RULE_ANY : class.mid_rule;
+    if (any_rule)
+        class.x_rule = class.mid_rule = RULE_ANY;
     if (!try_recipe(inquest, &class, error))
         return false;
     class.tile = class.mid_block ? class.mid_block : NARROWEST_TILE;
@@ -181,9 +182,12 @@ static bool judge_unusual(const Call *call, const uint16_t *y, bool tests_drift,
                           Error *error) {
     Inquest inquest = {
         call, y, tests_drift, {.only_right = true, .recipe = recipe_plain(recipe_unknown())}, .arena = arena};
-    Recipe exact = recipe_exact();
-    if (call->layer->activations->code == call->layer->dtype) {
-        if (!try_recipe(&inquest, &exact, error))
+    /* A layer that was computed in another type throughout. The class has not fp16's underflow. */
+    static const char *const WHOLE_LAYERS[] = {"exact",
+                                               "gemm1=fp16,gate=fp16,glu=fp16,gemm2=fp16,weighted=fp16,combine=fp16"};
+    for (size_t i = 0; call->layer->activations->code == call->layer->dtype && i < COUNT_OF(WHOLE_LAYERS); i++) {
+        Recipe recipe;
+        if (!recipe_parse(&recipe, WHOLE_LAYERS[i], error) || !try_recipe(&inquest, &recipe, error))
             return false;
         if (inquest.latest.cause == CAUSE_NONE) {
             *judgement = inquest.latest;

@@ -15,3 +15,5 @@ typedef struct {
 /* Fits the flips of a sample of the tokens (ref/moe/fit.h), none of which has an element outside. Sets `drift` if it
  * finds any, and marks the scores that it makes conclusive. */
 bool fit_sample(const Scored *scored, const Recipe *recipe, bool tests_gain, Drift *drift, Error *error);
+/* Sets `drift` if the output follows activations that are quantised, finely, where the case asks for 16 bits. */
+bool find_finer_format(const Scored *scored, Drift *drift, Error *error);

@@ -84,6 +84,10 @@ static void describe_drift(Drift drift, Text *text) {
     case DRIFT_ELEMENT:
         text_printf(text, "y[%d][%d] is further off than the rest of its token explains", drift.token, drift.place);
         break;
+    case DRIFT_FORMAT:
+        text_printf(text, "%.0f%% of its squared error is that of %s activations, which the case does not ask for",
+                    percent, ACTIVATION_FORMATS[drift.place].name);
+        break;
     default: text_printf(text, "token %d has %.2f%% RMS error, more than rounding explains", drift.token, percent);
     }
 }

@@ -19,7 +19,9 @@ const FaultClass *const FAULT_CLASSES[] = {
     &UNINIT_ACCUMULATOR, &DIRTY_PADDING, &NAN_ROW_LEAK, &STALE_WORKSPACE, &SCALE_RACE, &STRAY_WRITE,
 
     &SCALE_RULE, &TIES_AWAY_FROM_ZERO, &BF16_TRUNCATE, &BF16_ACCUMULATE, &FN_FNUZ, &NO_SATURATION, &ZERO_BLOCK_NAN,
-    &TINY_SCALE_LOST, &ALLREDUCE_RANGE, NULL};
+    &TINY_SCALE_LOST, &ALLREDUCE_RANGE,
+
+    &SHUFFLE_RUN_MISMATCH, &ROUTER_WEIGHT_MISPLACED, &EP_ROUTES_LOST, &FP16_OVERFLOW, NULL};
 // clang-format on
 
 static const char *const GEMM_NAMES[] = {"both", "1", "2", NULL};
@@ -33,6 +35,9 @@ static const char *const SWIZZLE_NAMES[] = {"plain", "cdna4", "n32k4", "n32k8", 
 static const char *const SCALED_NAMES[] = {"all", "routed", "shared", "output", NULL};
 static const char *const SCALED_PHRASES[] = {"every routing weight", "each routed expert's weight",
                                              "each shared expert's weight", "the output"};
+
+static const char *const WEIGHT_AT_PHRASES[] = {"each expert's output", "the GLU's result", "each expert's input",
+                                                "GEMM 1's sums"};
 
 enum { LARGEST = 1 << 24 };
 
@@ -70,6 +75,9 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_RULE] = {"rule", SCALE_RULE_NAMES, NULL, 0, 0, 0},
     [KNOB_FLOOR] = {"floor", NULL, NULL, 1e-30, 1, 0},
     [KNOB_NAN] = {"nan", NULL, NULL, 0, 1, 1},
+    [KNOB_AT] = {"at", WEIGHT_AT_NAMES, WEIGHT_AT_PHRASES, 0, 0, 0},
+    [KNOB_RUN] = {"run", NULL, NULL, 2, 256, 2},
+    [KNOB_READ_RUN] = {"read_run", NULL, NULL, 2, 256, 2},
 };
 
 int fault_setting_count(const FaultClass *kind) {

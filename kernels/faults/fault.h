@@ -36,6 +36,9 @@ typedef enum {
     KNOB_RULE,
     KNOB_FLOOR,
     KNOB_NAN,
+    KNOB_AT,
+    KNOB_RUN,
+    KNOB_READ_RUN,
     KNOB_COUNT
 } Knob;
 
@@ -98,6 +101,8 @@ typedef struct {
     bool (*applies)(const Fault *fault, const FaultCall *call);    /* false if it cannot change this call */
     bool (*is_telling)(const Fault *fault, const FaultCall *call); /* false if other bugs would do the same to it */
     bool (*prepare)(Scene *scene);                                 /* edits the inputs; false if memory ran out */
+    /* Which tokens it spoils. That alone can name it, where real kernels differ in what they leave there. */
+    bool (*strikes)(const Fault *fault, const FaultCall *call, int token);
     WeightRow (*row)(WeightRow at); /* which row is read in its place, with all that belongs to it */
     void (*codes)(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes);
     void (*scales)(const Scene *scene, WeightRow at, int first, int count, float *scales);
@@ -113,7 +118,7 @@ struct Fault {
     int expert_tokens;          /* if not 0, active only when some expert has exactly this many tokens */
 };
 
-enum { FAULT_CLASS_COUNT = 36 };
+enum { FAULT_CLASS_COUNT = 40 };
 extern const FaultClass *const FAULT_CLASSES[FAULT_CLASS_COUNT + 1]; /* ends with NULL */
 
 int fault_setting_count(const FaultClass *kind);

@@ -159,6 +159,46 @@ const FaultClass WEIGHT_SHUFFLE_MISMATCH = {
     .scales = misread_scales,
 };
 
+enum { STRIPE_ROWS = 16 };
+
+static int row_bytes(const Layer *layer, Matrix matrix) {
+    return (int)weight_row_bytes(layer->weights, layer_matrix_columns(layer, matrix));
+}
+
+static bool runs_differ(const Fault *fault, const FaultCall *call) {
+    const Layer *layer = call->layer;
+    int stored = fault_knob(fault, KNOB_RUN), read = fault_knob(fault, KNOB_READ_RUN);
+    bool whole = stored != read && layer->hidden % STRIPE_ROWS == 0 && layer->intermediate % STRIPE_ROWS == 0;
+    for (Matrix matrix = MATRIX_UP; matrix <= MATRIX_DOWN; matrix++)
+        whole &= !fault_touches(fault, matrix) ||
+                 (row_bytes(layer, matrix) % stored == 0 && row_bytes(layer, matrix) % read == 0);
+    return whole && has_one_weight_format(fault, call);
+}
+
+/* A stripe holds one run of each of its rows, then the next run of each. */
+static void misread_runs(const Scene *scene, WeightRow at, int first_byte, int count, uint8_t *codes) {
+    int stored = fault_knob(&scene->fault, KNOB_RUN);
+    int read = fault_touches(&scene->fault, at.matrix) ? fault_knob(&scene->fault, KNOB_READ_RUN) : stored;
+    for (int byte = first_byte, length = 0; byte < first_byte + count; byte += length) {
+        int offset = (byte / read * STRIPE_ROWS + at.row % STRIPE_ROWS) * read + byte % read, run = offset / stored;
+        WeightRow from = {at.expert, at.matrix, at.row - at.row % STRIPE_ROWS + run % STRIPE_ROWS};
+        length = MIN(MIN(read - byte % read, stored - offset % stored), first_byte + count - byte);
+        right_codes(scene, from, run / STRIPE_ROWS * stored + offset % stored, length, codes + byte - first_byte);
+    }
+}
+
+const FaultClass SHUFFLE_RUN_MISMATCH = {
+    .name = "shuffle-run-mismatch",
+    .description = "weights that were shuffled in runs of 16 bytes are read in runs of 8",
+    .explanation = "the weights of {gemm} are shuffled in runs of {run} bytes but read in runs of {read_run}",
+    .traits = TRAIT_SCRAMBLES,
+    .settings = {{KNOB_RUN, TRY(16, 8, 32, 4, 64)},
+                 {KNOB_READ_RUN, TRY(8, 16, 32, 4, 64)},
+                 {KNOB_GEMM, TRY(GEMM_BOTH, GEMM_FIRST, GEMM_SECOND)}},
+    .applies = runs_differ,
+    .codes = misread_runs,
+};
+
 static bool swizzle_applies(const Fault *fault, const FaultCall *call) {
     return fault->knobs[KNOB_SWIZZLE] != fault->knobs[KNOB_READ_SWIZZLE] && call->layer->weights->block &&
            has_one_weight_format(fault, call);

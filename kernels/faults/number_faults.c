@@ -203,6 +203,54 @@ const FaultClass TINY_SCALE_LOST = {
     .prepare = floor_scales,
 };
 
+static bool has_more_range_than_fp16(const Fault *fault, const FaultCall *call) {
+    (void)fault;
+    return call->layer->dtype == ELEMENT_BF16;
+}
+
+/* With no quantiser, which could hide an infinity. */
+static bool overflows_fp16(const Fault *fault, const FaultCall *call, int token) {
+    Layer layer = *call->layer;
+    layer.activations = ACTIVATIONS_BF16;
+    Recipe recipe = recipe_plain(recipe_unknown());
+    recipe.glu = fault_touches(fault, MATRIX_GATE) ? PRECISION_FP16 : PRECISION_F32;
+    recipe.gemm2 = fault_touches(fault, MATRIX_DOWN) ? PRECISION_FP16 : PRECISION_F32;
+    Arena arena = {0};
+    Envelope envelope;
+    Error error;
+    bool ok = envelope_allocate(&envelope, 1, &layer, &arena, &error) &&
+              reference_evaluate_many(&layer, (Selection){call->batch, &token, 1}, &recipe, 1, &envelope, &error);
+    double sum = 0;
+    for (int i = 0; ok && i < layer.hidden; i++)
+        sum += envelope.y[i];
+    arena_free(&arena);
+    call->store->arena.failed |= !ok;
+    return !isfinite(sum);
+}
+
+static void poison_past_fp16(const Scene *scene, int token, OutputRow row) {
+    if (overflows_fp16(&scene->fault, scene->call, token))
+        output_poison(scene, token, row);
+}
+
+static void explain_overflow(const Fault *fault, const FaultCall *call, Text *text) {
+    (void)call;
+    static const char *const VALUES[] = {"GEMM 2's input or output", "GEMM 2's input", "GEMM 2's output"};
+    text_printf(text, "%s is kept in fp16, and overflows past 65,504", VALUES[fault_knob(fault, KNOB_GEMM)]);
+}
+
+const FaultClass FP16_OVERFLOW = {
+    .name = "fp16-overflow",
+    .description = "the GLU's result is kept in fp16, and overflows past 65,504",
+    .example = "data=loud",
+    .traits = TRAIT_NAN,
+    .settings = {{KNOB_GEMM, TRY(GEMM_FIRST, GEMM_SECOND, GEMM_BOTH)}},
+    .applies = has_more_range_than_fp16,
+    .strikes = overflows_fp16,
+    .finish = poison_past_fp16,
+    .explain = explain_overflow,
+};
+
 static bool never(const Fault *fault, const FaultCall *call) {
     (void)fault, (void)call;
     return false;

@@ -244,6 +244,29 @@ const FaultClass EP_MAP_CONFUSION = {
     .explain = explain_map,
 };
 
+static bool starts_elsewhere(const Fault *fault, const FaultCall *call, int token) {
+    (void)fault;
+    return call->local_ids[(size_t)token * call->layer->top_k] < 0;
+}
+
+static int unless_starts_elsewhere(Scene *scene, Route route) {
+    return starts_elsewhere(&scene->fault, scene->call, (int)(route.index / scene->layer.top_k)) ? -1 : route.expert;
+}
+
+static bool lose_later_routes(Scene *scene) {
+    return reroute(scene, unless_starts_elsewhere);
+}
+
+const FaultClass EP_ROUTES_LOST = {
+    .name = "ep-routes-lost",
+    .description = "under EP, a token whose first expert is on another rank loses its routes to this one",
+    .example = "experts=8,top_k=4,ep=2,rank=1",
+    .traits = TRAIT_ROUTES_ONLY,
+    .applies = is_expert_parallel,
+    .strikes = starts_elsewhere,
+    .prepare = lose_later_routes,
+};
+
 static int last_if_negative(Scene *scene, Route route) {
     return route.id < 0 ? scene->call->layer->experts - 1 : route.expert;
 }

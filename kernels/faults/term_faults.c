@@ -78,6 +78,24 @@ const FaultClass ROUTER_WEIGHT_TWICE = {
     .prepare = weight_twice,
 };
 
+static bool place_differs(const Fault *fault, const FaultCall *call) {
+    return fault_knob(fault, KNOB_AT) != (int)call->layer->weight_at;
+}
+
+static bool move_weight(Scene *scene) {
+    scene->layer.weight_at = fault_knob(&scene->fault, KNOB_AT);
+    return true;
+}
+
+const FaultClass ROUTER_WEIGHT_MISPLACED = {
+    .name = "router-weight-misplaced",
+    .description = "the routing weight multiplies GEMM 1's sums, wherever the layer has it",
+    .explanation = "the routing weight multiplies {at}, which is not where the layer has it",
+    .settings = {{KNOB_AT, TRY(WEIGHT_AT_GEMM1, WEIGHT_AT_INPUT, WEIGHT_AT_OUTPUT, WEIGHT_AT_GLU)}},
+    .applies = place_differs,
+    .prepare = move_weight,
+};
+
 static bool replicated_applies(const Fault *fault, const FaultCall *call) {
     (void)fault;
     return call->layer->bias && call->layer->tp > 1 && call->layer->rank % call->layer->tp == 0;

@@ -33,6 +33,14 @@ bool recipe_is_coarse(const Recipe *recipe) {
     return recipe->class || recipe->bits < 24 || recipe->sigmoid_bits < 24 || recipe->split_k > 1;
 }
 
+bool recipe_has_fp16_stage(const Recipe *recipe) {
+    for (const RecipeKey *key = RECIPE_KEYS; key->name; key++)
+        if (key->choices == PRECISION_NAMES &&
+            precision_type((Precision)recipe_get(recipe, key), ELEMENT_BF16) == ELEMENT_FP16)
+            return true;
+    return false;
+}
+
 Recipe recipe_class(const Recipe *recipe) {
     Recipe class = recipe_unknown();
     class.class = true;

@@ -53,6 +53,7 @@ bool recipe_truncates(const Recipe *recipe);
 bool recipe_is_declared(const Recipe *recipe);
 /* Whether it leaves Q(m) so uncertain that the envelope alone is too wide to tell. */
 bool recipe_is_coarse(const Recipe *recipe);
+bool recipe_has_fp16_stage(const Recipe *recipe);
 /* The class of kernels that quantise as this one does. */
 Recipe recipe_class(const Recipe *recipe);
 /* Whether the reference can take both through one pass. */

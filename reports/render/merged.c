@@ -56,12 +56,17 @@ static void count_row(Group *group, const MergedRow *merged_row) {
     const ResultRow *row = merged_row->run.row;
     if (!group->rows++) {
         group->first = merged_row;
-        group->rms_error = group->max_error = NAN;
+        group->rms_error = group->max_error = group->total_error = NAN;
     }
     group->verdicts[row->verdict]++;
     group->causes |= 1U << row->cause;
     group->rms_error = fmax(group->rms_error, row->rms_error);
     group->max_error = fmax(group->max_error, row->max_error);
+    /* A wrong kernel's would say nothing of what the formats cost. */
+    if (row->verdict == VERDICT_PASS) {
+        group->total_error = fmax(group->total_error, row->total_error);
+        group->in_class += row->basis == BASIS_CLASS;
+    }
 }
 
 static bool collect_groups(Merged *merged) {
@@ -117,6 +122,8 @@ void describe_counts(const Group *group, Text *text) {
     for (int i = 0; i <= VERDICT_UNSUPPORTED; i++)
         if (group->verdicts[WORST_FIRST[i]]) {
             text_printf(text, "%s%zu %s", separator, group->verdicts[WORST_FIRST[i]], VERDICT_NAMES[WORST_FIRST[i]]);
+            if (WORST_FIRST[i] == VERDICT_PASS && group->in_class)
+                text_printf(text, " (%zu only in the class)", group->in_class);
             separator = ", ";
         }
 }

@@ -13,8 +13,9 @@ typedef struct {
 typedef struct {
     const MergedRow *first;
     size_t rows, verdicts[VERDICT_UNSUPPORTED + 1];
-    double rms_error, max_error; /* the worst; NaN if nothing was judged */
-    unsigned causes;             /* bit 1 << Cause */
+    double rms_error, max_error, total_error; /* the worst; NaN if nothing was judged */
+    size_t in_class;                          /* rows that pass with no recipe */
+    unsigned causes;                          /* bit 1 << Cause */
 } Group;
 
 typedef struct {

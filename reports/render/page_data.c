@@ -120,8 +120,9 @@ static void put_row(Encoder *encoder, const MergedRow *merged_row, const RunSet 
                                  row->message,
                                  row->recipe,
                                  row->dispatch,
-                                 row->activations};
-    const double figures[] = {row->rms_error, row->max_error, row->envelope, row->gain, row->seconds};
+                                 row->activations,
+                                 BASIS_NAMES[row->basis]};
+    const double figures[] = {row->rms_error, row->max_error, row->envelope, row->gain, row->total_error, row->seconds};
     put_raw(encoder, "\n[");
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         put_text(encoder, texts[i]);

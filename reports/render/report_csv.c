@@ -92,13 +92,15 @@ static void put_group(CsvWriter *writer, const Group *group) {
             text_printf(&causes, "%s%s", causes.length ? " " : "", CAUSE_NAMES[cause]);
     csv_put_text(writer, text_string(&causes));
     text_free(&causes);
+    csv_put_number(writer, group->total_error, FIGURE_DIGITS);
+    csv_put_integer(writer, (int64_t)group->in_class);
     csv_end_row(writer);
 }
 
 bool report_save_summary_table(const Merged *merged, const char *folder, Error *error) {
-    static const char *const columns[] = {"kernel", "arch", "label",        "model",       "verdict",   "rows",
-                                          "pass",   "fail", "inconclusive", "unsupported", "rms_error", "max_error",
-                                          "causes", NULL};
+    static const char *const columns[] = {
+        "kernel",       "arch",        "label",     "model",     "verdict", "rows",        "pass",     "fail",
+        "inconclusive", "unsupported", "rms_error", "max_error", "causes",  "total_error", "in_class", NULL};
     Arena arena = {0};
     const char *path = path_join(&arena, folder, "summary.csv");
     if (!path)

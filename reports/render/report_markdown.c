@@ -50,7 +50,9 @@ static void place_group(Matrix *matrix, const Group *group, Arena *arena) {
     line[1] = group->first->model;
     Text result = {0};
     describe_counts(group, &result);
-    if (!isnan(group->rms_error))
+    if (!isnan(group->total_error))
+        text_printf(&result, " (%.3g%%; total %.3g%%)", 100 * group->rms_error, 100 * group->total_error);
+    else if (!isnan(group->rms_error))
         text_printf(&result, " (%.3g%%)", 100 * group->rms_error);
     line[column] = keep(arena, &result);
 }
@@ -71,9 +73,10 @@ static void add_matrix(Document *document, const Merged *merged, Arena *arena) {
         cells[i] = cell ? cell : "not run";
     }
     document_table(document, cells, matrix->lines, matrix->columns);
-    document_paragraph(document,
-                       "In brackets: the worst RMS error, as a share of the signal. For an all-reduce, that is "
-                       "what its codec costs.");
+    document_paragraph(
+        document,
+        "In brackets: the worst RMS error, as a share of the signal. For an all-reduce, that is "
+        "what its codec costs. The total is that of passing rows against the layer with no activation quantised.");
     if (matrix->left_out)
         document_paragraph(document, "%zu more cells are in summary.csv.", matrix->left_out);
 }

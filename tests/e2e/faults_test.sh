@@ -4,8 +4,8 @@
 source "$MOECHECK_SOURCE/tests/support/shell.sh"
 
 expect 0 moecheck faults --quick --out scores
-printed "36 of 36 caught, 34 named, 0 misnamed, 0 false alarms"
-same "$(column scores/faults.csv fault | head -36)" "$(moecheck-faulty --list | cut -f1)"
+printed "40 of 40 caught, 38 named, 0 misnamed, 0 false alarms"
+same "$(column scores/faults.csv fault | head -40)" "$(moecheck-faulty --list | cut -f1)"
 for fault in $(moecheck-faulty --list | cut -f1); do
     contains "$MOECHECK_SOURCE/docs/faults.md" "\`$fault\`"
 done

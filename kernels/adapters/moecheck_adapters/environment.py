@@ -21,7 +21,7 @@ SECRET_VALUE = re.compile(r"://[^/]*@|://.*\?|\b(hf_|sk-|gh[pousr]_|github_pat_|
 
 
 def choose_gpu() -> None:
-    """Each copy that `--jobs` starts takes the next GPU. This must come before an adapter's imports, which may use it."""
+    """Each copy that `--jobs` starts takes the next GPU. This must precede an adapter's imports, which may use it."""
     if (job := int(os.environ.get("MOECHECK_JOB") or 0)) and torch.cuda.is_available():
         torch.cuda.set_device(job % torch.cuda.device_count())
 

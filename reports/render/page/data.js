@@ -23,10 +23,10 @@ function readRow(cells) {
   const row = {
     kernel: text(), arch: text(), label: text(), model: text(), name: text(), data: text(), spec: text(),
     verdict: text(), cause: text(), diagnosis: text(), message: text(), recipe: text(), dispatch: text(),
-    activations: text(), replayPrefix: text(),
-    rms: value(), max: value(), envelope: value(), gain: value(), seconds: value(), elements: value(), outside: value(),
-    run: runs[value()], superseded: value() === 1, heat: value(), mismatches: value(),
-    machine: "", tokens: 0, codec: "",
+    activations: text(), basis: text(), replayPrefix: text(),
+    rms: value(), max: value(), envelope: value(), gain: value(), total: value(), seconds: value(),
+    elements: value(), outside: value(), run: runs[value()], superseded: value() === 1,
+    heat: value(), mismatches: value(), machine: "", tokens: 0, codec: "",
   };
   row.machine = row.label ? `${row.arch}, ${row.label}` : row.arch;
   row.tokens = Number(specValue(row.spec, "tokens"));

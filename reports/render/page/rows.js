@@ -10,7 +10,8 @@ function rowParticulars(row) {
     facts([
       ["outside", row.elements ? `${count(row.outside)} of ${counted(row.elements, "element")}` : ""],
       ["RMS error", percent(row.rms)], ["largest error", percent(row.max)], ["envelope", percent(row.envelope)],
-      ["gain", percent(row.gain)], ["recipe", row.recipe], ["activations", row.activations], ["dispatch", row.dispatch],
+      ["gain", percent(row.gain)], ["total error", percent(row.total)], ["basis", row.basis], ["recipe", row.recipe],
+      ["activations", row.activations], ["dispatch", row.dispatch],
       ["time", row.seconds ? `${row.seconds} s` : ""], ["run", row.run.path],
     ]),
     row.mismatches?.length ? mismatchTable(row.mismatches) : null,
@@ -63,6 +64,8 @@ const ROW_COLUMNS = [
   percentColumn("RMS error", (row) => row.rms),
   percentColumn("largest", (row) => row.max),
   percentColumn("envelope", (row) => row.envelope),
+  percentColumn("total error", (row) => row.total),
+  textColumn("basis", (row) => row.basis),
   textColumn("diagnosis", (row) => row.diagnosis),
 ];
 const rowOrder = { title: "verdict", direction: 1 };
