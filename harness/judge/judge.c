@@ -254,7 +254,7 @@ static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Ar
         ok = !needs_fit(&scored, &judgement->recipe) ||
              fit_sample(&scored, &judgement->recipe, tests_drift, &judgement->drift, error);
         add_up(&scored, judgement);
-        if (ok && scored.may_fit && judgement->recipe.class && !judgement->outside)
+        if (ok && scored.may_fit && recipe_is_coarse(&judgement->recipe) && !judgement->outside)
             ok = find_finer_format(&scored, &judgement->drift, error);
         if (judgement->outside)
             locate_errors(&scored, judgement);

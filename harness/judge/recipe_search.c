@@ -197,14 +197,14 @@ static bool judge_unusual(const Call *call, const uint16_t *y, bool tests_drift,
     if (!judge_in_class(&inquest, judgement, error))
         return false;
     Judgement in_class = inquest.latest;
-    bool found = false;
+    bool found = false, is_explained = in_class.drift.kind == DRIFT_FORMAT;
     /* Several truncations can lose more than the class allows, but stay inside its envelope. */
-    if (!in_class.outside && !find_keys(&inquest, &found, error))
+    if (!in_class.outside && !is_explained && !find_keys(&inquest, &found, error))
         return false;
     /* Where the nearest recipe is wrong nearly everywhere, the class shows better where the fault lies. */
     bool locates_better =
         4 * judgement->outside > judgement->elements && in_class.outside && 4 * in_class.outside < judgement->outside;
-    if (found || in_class.cause == CAUSE_NONE || locates_better)
+    if (found || in_class.cause == CAUSE_NONE || is_explained || locates_better)
         *judgement = found ? inquest.latest : in_class;
     return true;
 }

@@ -4,7 +4,10 @@
 
 run=(moecheck run --kernel "$MOECHECK_SOURCE/tests/adapters/public_bugs.py")
 layer=hidden=256,intermediate=128,experts=8,top_k=4,weights=bf16,tokens=33
-bugs=("data=normal,opt.bug=short-runs|early-weight|int8" "data=normal,ep=2,rank=1,opt.bug=first-route" "data=loud,opt.bug=half")
+bugs=(
+    "data=normal,opt.bug=short-runs|early-weight" "data=lattice,opt.bug=int8"
+    "data=normal,ep=2,rank=1,opt.bug=first-route" "data=loud,opt.bug=half"
+)
 
 expect 0 "${run[@]}" --case "$layer,ep=2,rank=1,data=normal|loud"
 expect 1 "${run[@]}" "${bugs[@]/#/--case=$layer,}" --out found
