@@ -16,6 +16,7 @@ _moecheck_choices() {
     1:* | 2:help) "$program" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p' ;;
     2:list) "$program" help list | sed -n '1{s/.* //; s/|/ /g; p}' ;;
     2:layout) _moecheck_names "$program" layouts ;;
+    *:--emulate) "$program" help run | grep -o 'gfx[0-9]\+' | sort -u ;;
     *:--kernel | *:--device | *:--suite | *:--fault | *:--backend) _moecheck_names "$program" "${3#--}s" ;;
     esac
 }

@@ -138,11 +138,9 @@ static bool find_keys(Inquest *inquest, bool *found, Error *error) {
 
 /* The class allows two 16-bit additions for each expert. A kernel may make one for each tile, at the cost of a wider
  * envelope. */
-static bool try_class(Inquest *inquest, bool any_rule, Error *error) {
+static bool try_class(Inquest *inquest, Recipe quantisers, Error *error) {
     const Layer *layer = inquest->call->layer;
-    Recipe nearest = finder_recipe(&inquest->finder), class = recipe_class(&nearest);
-    if (any_rule)
-        class.x_rule = class.mid_rule = RULE_ANY;
+    Recipe class = recipe_class(&quantisers);
     if (!try_recipe(inquest, &class, error))
         return false;
     class.tile = class.mid_block ? class.mid_block : NARROWEST_TILE;
@@ -155,7 +153,8 @@ static bool try_class(Inquest *inquest, bool any_rule, Error *error) {
 /* Leaves the judgement in `latest`. */
 static bool judge_in_class(Inquest *inquest, const Judgement *usual, Error *error) {
     Finder *finder = &inquest->finder;
-    if (!study(inquest, usual->outside_by_token, usual->drift.token, error) || !try_class(inquest, false, error))
+    if (!study(inquest, usual->outside_by_token, usual->drift.token, error) ||
+        !try_class(inquest, finder_recipe(finder), error))
         return false;
     if (inquest->latest.cause == CAUSE_NONE)
         return true;
@@ -165,10 +164,12 @@ static bool judge_in_class(Inquest *inquest, const Judgement *usual, Error *erro
     bool ok = study(inquest, inquest->latest.outside_by_token, inquest->latest.drift.token, error);
     finder->recipe.class = false;
     if (ok && !recipe_equal(&first, &finder->recipe))
-        ok = try_class(inquest, false, error);
-    /* A block's maximum that was rounded across a threshold can make the wrong scale rule look nearest. */
-    if (ok && inquest->latest.cause == CAUSE_DRIFT && format_is_mx(inquest->call->layer->activations))
-        ok = try_class(inquest, true, error);
+        ok = try_class(inquest, finder_recipe(finder), error);
+    /* One value that was rounded across a threshold can make the wrong scale rule or quantiser look nearest. */
+    Recipe looser[] = {finder_recipe(finder), recipe_unknown()};
+    looser->x_rule = looser->mid_rule = RULE_ANY;
+    for (size_t i = 0; ok && i < COUNT_OF(looser) && inquest->latest.cause == CAUSE_DRIFT; i++)
+        ok = !format_is_scaled(inquest->call->layer->activations) || try_class(inquest, looser[i], error);
     return ok;
 }
 

@@ -202,13 +202,14 @@ START_TEST(truncating_a_value_that_is_bf16_already_is_no_drift) {
 }
 END_TEST
 
-START_TEST(a_scale_rule_that_one_token_shows_is_found_in_the_class) {
+START_TEST(a_quantiser_that_is_not_the_nearest_is_found_in_the_class) {
     Totals totals = {0};
     judge_right_kernel(KERNELS_IN_CLASS, 1185, &totals);
+    judge_right_kernel(KERNELS_IN_CLASS, 3819, &totals);
     ck_assert_int_eq(totals.alarms, 0);
 }
 END_TEST
 
 TEST_MAIN(right_kernels_raise_no_alarm, nor_do_those_that_declare_rarer_keys,
           nor_do_those_that_round_anywhere_and_declare_nothing, truncating_a_value_that_is_bf16_already_is_no_drift,
-          a_scale_rule_that_one_token_shows_is_found_in_the_class)
+          a_quantiser_that_is_not_the_nearest_is_found_in_the_class)
