@@ -1,7 +1,9 @@
 #include "planner/choice.h"
 
+#include <math.h>
+
 /* In the order that they are tested. */
-typedef enum { UNMET_WEIGHTS, UNMET_ARCH, UNMET_ACTIVATIONS, UNMET_GLU, UNMET_TP, UNMET_EP, UNMET_SIZE, ALL_MET } Unmet;
+typedef enum { UNMET_WEIGHTS, UNMET_ARCH, UNMET_ACTIVATIONS, UNMET_GLU, UNMET_LIMIT, UNMET_BIAS, UNMET_TP, UNMET_EP, UNMET_WIDTH, UNMET_SIZE, ALL_MET } Unmet;
 
 static GluKind glu_kind(const Spec *spec) {
     if (!spec->glu->is_basic)
@@ -9,6 +11,10 @@ static GluKind glu_kind(const Spec *spec) {
     if (spec->glu == GLU_GEGLU)
         return GLU_KIND_GELU;
     return spec->alpha != 1 || spec->beta != 0 ? GLU_KIND_SWIGLU_OAI : GLU_KIND_SILU;
+}
+
+static bool meets(Need need, bool present) {
+    return need == NEED_EITHER || present == (need == NEED_PRESENT);
 }
 
 static Unmet first_unmet(const Rule *rule, const Spec *spec, const char *arch) {
@@ -20,10 +26,16 @@ static Unmet first_unmet(const Rule *rule, const Spec *spec, const char *arch) {
         return UNMET_ACTIVATIONS;
     if (!(rule->glus >> glu_kind(spec) & 1))
         return UNMET_GLU;
+    if (!meets(rule->limit, isfinite(spec->limit)))
+        return UNMET_LIMIT;
+    if (!meets(rule->bias, spec->bias))
+        return UNMET_BIAS;
     if (spec->tp < rule->min_tp || spec->tp > rule->max_tp)
         return UNMET_TP;
     if (spec->ep > rule->max_ep)
         return UNMET_EP;
+    if (spec->intermediate / spec->tp > rule->max_channels)
+        return UNMET_WIDTH;
     return spec->intermediate / spec->tp % rule->needs_multiple != 0 ? UNMET_SIZE : ALL_MET;
 }
 
@@ -42,6 +54,9 @@ static void explain_unmet(const Rule *rule, const Spec *spec, const char *arch, 
     case UNMET_GLU:
         text_printf(text, "not for %s", spec->glu->is_basic ? GLU_KIND_NAMES[glu_kind(spec)] : spec->glu->name);
         break;
+    case UNMET_LIMIT: text_printf(text, "not with%s a limit", isfinite(spec->limit) ? "" : "out"); break;
+    case UNMET_BIAS: text_printf(text, "not with%s a bias", spec->bias ? "" : "out"); break;
+    case UNMET_WIDTH: text_printf(text, "not above %d channels on a rank", rule->max_channels); break;
     case UNMET_TP: text_printf(text, "not at tp=%d", spec->tp); break;
     case UNMET_EP: text_printf(text, "not at ep=%d", spec->ep); break;
     default:

@@ -110,8 +110,35 @@ static void check_layouts(Planner planner, Fit fit) {
         }
 }
 
+static const char *split_cure(Planner planner, int multiple) {
+    int intermediate = planner.spec->intermediate, tp = planner.spec->tp;
+    while (tp > 1 && intermediate % (tp * multiple))
+        tp--;
+    if (intermediate % multiple)
+        return PHRASE(planner, "pad the checkpoint's intermediate size to %d",
+                      ROUND_UP(intermediate, planner.spec->tp * multiple));
+    return PHRASE(planner, "use tp=%d, or split the experts with ep=%d", tp, planner.spec->tp * planner.spec->ep);
+}
+
+static void check_even_shards(Planner planner) {
+    const Spec *spec = planner.spec;
+    int share = spec->intermediate / spec->tp, multiple = planner.rule->even_shards, block = spec->weights->block;
+    if (share % multiple)
+        add_finding(planner, CAUSE_RESHAPE,
+                    PHRASE(planner, "a rank's %d channels are not a multiple of %d, so they cut a block of scales", share,
+                           multiple),
+                    split_cure(planner, MAX(multiple, block)));
+    else if (block && share % block)
+        add_finding(planner, CAUSE_NONE,
+                    PHRASE(planner, "a rank's %d channels cut the %d-wide blocks of scales; only %s takes finer ones",
+                           share, block, planner.rule->backend),
+                    split_cure(planner, block));
+}
+
 static void check_split(Planner planner) {
     const Spec *spec = planner.spec;
+    if (spec->intermediate % spec->tp == 0 && planner.rule->even_shards)
+        check_even_shards(planner);
     if (spec->intermediate % spec->tp != 0)
         add_finding(
             planner, CAUSE_ERROR,
@@ -174,7 +201,7 @@ static void check_pads(Planner planner) {
                         PHRASE(planner, "pass hidden_pad=%d and intermediate_pad=%d", hidden_pad, right_pad));
         return;
     }
-    int unpadded = rule->pads == PADS_EVEN ? spec->intermediate / spec->tp : loaded;
+    int unpadded = rule->pads == PADS_EVEN ? spec->intermediate / spec->tp : rule->pads == PADS_HIDDEN ? allocated : loaded;
     plan->hidden_pad = hidden_pad;
     plan->intermediate_pad = (allocated - unpadded) / step * step * rule->intermediate_pad_factor;
     int kept = MAX(0, allocated - plan->intermediate_pad);
@@ -213,7 +240,7 @@ static void follow_rule(Planner planner) {
     spec_layer_shape(&first_rank, &layer);
     Sizes sizes = allocate(planner.spec, 1, rule->round_hidden, rule->round_intermediate);
     plan->backend = rule->backend;
-    plan->loaded_intermediate = layer.intermediate;
+    plan->loaded_intermediate = rule->even_shards ? CEIL_DIV(first_rank.intermediate, first_rank.tp) : layer.intermediate;
     plan->padded_hidden = sizes.hidden;
     plan->padded_intermediate = sizes.intermediate;
     plan->takes_pads = rule->pads != PADS_UNUSED;

@@ -1,7 +1,7 @@
 /* What a stack would do with a case on an arch, worked out from shapes alone. One plan covers all the case's ranks.
  *
  * Every rank allocates intermediate / tp channels, rounded up as its rule says, and loads whole scale blocks: the first
- * ranks ⌈blocks / tp⌉ each and the last the rest. */
+ * ranks ⌈blocks / tp⌉ each and the last the rest. With `even_shards` it loads just that share. */
 #pragma once
 
 #include "cases/spec/spec.h"

@@ -11,7 +11,7 @@
 #include <string.h>
 
 const char *const GLU_KIND_NAMES[] = {"silu", "gelu", "swiglu_oai", "other", NULL};
-static const char *const PADS_NAMES[] = {"unused", "loaded", "even", "lost", NULL};
+static const char *const PADS_NAMES[] = {"unused", "loaded", "even", "lost", "hidden", NULL};
 static const char *const SEVERITY_NAMES[] = {"fail", "warn", NULL};
 static const char NO_BREAK_SPACE[] = "\xC2\xA0";
 
@@ -27,7 +27,11 @@ enum {
     MAX_TP,
     MAX_EP,
     NEEDS_MULTIPLE,
+    MAX_CHANNELS,
+    BIAS,
+    LIMIT,
     RUNS_ON,
+    EVEN_SHARDS,
     ROUND_HIDDEN,
     ROUND_INTERMEDIATE,
     WEIGHT_LAYOUT,
@@ -53,7 +57,11 @@ static const CsvColumn COLUMNS[COLUMN_COUNT + 1] = {
     [MAX_TP] = {.name = "max_tp"},
     [MAX_EP] = {.name = "max_ep"},
     [NEEDS_MULTIPLE] = {.name = "needs_multiple"},
+    [MAX_CHANNELS] = {.name = "max_channels"},
+    [BIAS] = {.name = "has_bias"},
+    [LIMIT] = {.name = "has_limit"},
     [RUNS_ON] = {.name = "runs_on"},
+    [EVEN_SHARDS] = {.name = "even_shards"},
     [ROUND_HIDDEN] = {.name = "round_hidden"},
     [ROUND_INTERMEDIATE] = {.name = "round_intermediate"},
     [WEIGHT_LAYOUT] = {.name = "weight_layout"},
@@ -179,6 +187,15 @@ static bool read_count(RowReader reader, int column, int blank, int most, int *v
     return csv_table_int(reader.table, reader.row, column, 1, most, value, reader.error);
 }
 
+static bool read_need(RowReader reader, int column, Need *need) {
+    bool present = false;
+    if (means_any(cell(reader, column)))
+        return true;
+    bool ok = csv_table_bool(reader.table, reader.row, column, &present, reader.error);
+    *need = present ? NEED_PRESENT : NEED_ABSENT;
+    return ok;
+}
+
 static bool read_conditions(RowReader reader, Rule *rule) {
     /* Otherwise a stray line, such as "Total", would be a backend that takes everything. */
     if (parse_is_blank(cell(reader, ARCHS)))
@@ -191,6 +208,7 @@ static bool read_conditions(RowReader reader, Rule *rule) {
            read_count(reader, MAX_TP, INT_MAX, INT_MAX, &rule->max_tp) &&
            read_count(reader, MAX_EP, INT_MAX, INT_MAX, &rule->max_ep) &&
            read_count(reader, NEEDS_MULTIPLE, 1, MAX_MULTIPLE, &rule->needs_multiple) &&
+read_count(reader, MAX_CHANNELS, INT_MAX, INT_MAX, &rule->max_channels) && read_need(reader, BIAS, &rule->bias) && read_need(reader, LIMIT, &rule->limit) &&
            (rule->min_tp <= rule->max_tp ||
             CSV_FAIL(reader.table, reader.row, MAX_TP, reader.error, "expected at least min_tp, %d", rule->min_tp));
 }
@@ -198,6 +216,7 @@ static bool read_conditions(RowReader reader, Rule *rule) {
 static bool read_consequences(RowReader reader, Rule *rule) {
     int pads = PADS_UNUSED, severity = 0;
     bool ok = read_archs(reader, RUNS_ON, &rule->runs_on) &&
+read_count(reader, EVEN_SHARDS, 0, MAX_MULTIPLE, &rule->even_shards) &&
               read_count(reader, ROUND_HIDDEN, 1, MAX_MULTIPLE, &rule->round_hidden) &&
               read_count(reader, ROUND_INTERMEDIATE, 1, MAX_MULTIPLE, &rule->round_intermediate) &&
               read_layout_use(reader, WEIGHT_LAYOUT, KERNEL_WEIGHT_LAYOUT, &rule->weight_layout) &&
@@ -252,13 +271,13 @@ static bool read_rules(RuleSet *set, const CsvTable *table, Error *error) {
 /* A shipped name wins, so that a stray file cannot change what "vllm" means. */
 static const char *find_rules(RuleSet *set, const char *typed, Error *error) {
     set->name = typed;
-    if (strpbrk(typed, "/."))
+    if (strchr(typed, '/'))
         return typed;
     const char *folder = paths_data(&set->arena, "rules");
     const char **names = folder ? folder_list(&set->arena, folder, ".csv", error) : NULL;
     int index;
     if (!names || !names_choose(names, "rule set", typed, &index, error))
-        return path_exists(typed) ? typed : NULL;
+        return path_exists(typed) || strcasestr(typed, ".csv") ? typed : NULL;
     set->name = names[index];
     return arena_printf(&set->arena, "%s/%s.csv", folder, set->name);
 }

@@ -5,7 +5,7 @@
 #include "kernels/layouts/layout.h"
 #include "planner/arch.h"
 
-#define DEFAULT_RULES "vllm"
+#define DEFAULT_RULES "vllm-0.35"
 #define LAYOUT_PLAIN LAYOUT_COUNT
 
 /* GLUs as backends tell them apart. */
@@ -17,8 +17,11 @@ typedef enum {
     PADS_UNUSED, /* it needs nothing */
     PADS_LOADED, /* the allocated size less what the largest rank loads */
     PADS_EVEN,   /* the allocated size less intermediate / tp */
-    PADS_LOST    /* it needs the pads, and gets 0 */
+    PADS_LOST,   /* it needs the pads, and gets 0 */
+    PADS_HIDDEN  /* only the hidden size's; it is told that all channels are live */
 } Pads;
+
+typedef enum { NEED_EITHER, NEED_ABSENT, NEED_PRESENT } Need;
 
 typedef struct {
     Layout written, read; /* by the loader and by the kernel; either may be LAYOUT_PLAIN */
@@ -29,10 +32,12 @@ typedef struct {
     /* Conditions. The three sets have a bit for each member of their enum. */
     ArchPatterns archs;
     unsigned weights, activations, glus;
-    int min_tp, max_tp, max_ep, needs_multiple;
+    int min_tp, max_tp, max_ep, needs_multiple, max_channels;
+    Need bias, limit;
     /* Consequences. */
     ArchPatterns runs_on;
     int round_hidden, round_intermediate;
+    int even_shards; /* 0: ranks load whole scale blocks. Else equal shares, which must be multiples of this */
     LayoutUse weight_layout, scale_layout;
     Pads pads;
     int hidden_pad_step, intermediate_pad_step, intermediate_pad_factor;

@@ -155,7 +155,7 @@ const Command COMMAND_PLAN = {
         (const Flag[]){
             {"arch", "A", "a gfx name or a product such as MI355X (default: gfx90a, gfx942, gfx950, gfx1250)", true},
             {"backend", "B", "consider only this backend", false},
-            {"rules", "NAME|FILE", "vllm (default), incident-3, incident-5, or a CSV file of your own", false},
+            {"rules", "NAME|FILE", "vllm-0.35 (default), vllm, incident-3, incident-5, or a CSV file of your own", false},
             {"out", "DIR", "write DIR/plan.csv", false},
             {"why", NULL, "say why each other backend was not chosen, however long the plan", false},
             {"allow-unsupported", NULL, "accept cases that no backend takes", false},

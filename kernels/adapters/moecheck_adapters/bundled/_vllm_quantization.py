@@ -6,32 +6,50 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from vllm.model_executor.layers.quantization import fp8, mxfp4
+from vllm.model_executor.layers.quantization import fp8, get_quantization_config, mxfp4
 from vllm.model_executor.layers.quantization.quark import quark
 
 from .. import Layer, Unsupported
 from ._common import glu_kind
 
+FP8 = {"num_bits": 8, "type": "float"}
+INT4_GROUPS = {f"int4_g{group}": group for group in (32, 64, 128)}
 QUARK_MXFP4 = {"dtype": "fp4", "qscheme": "per_group", "group_size": 32, "scale_format": "e8m0"}
 QUARK_INPUTS = {
-    "fp8_static": {"dtype": "fp8_e4m3", "qscheme": "per_tensor", "is_dynamic": False},
+    "bf16": None,
+    "auto": None,
+    "fp8_static": {"dtype": "fp8_e4m3", "qscheme": "per_tensor", "is_dynamic": False, "symmetric": True},
     "mxfp4": QUARK_MXFP4 | {"is_dynamic": True},
 }
 
 
 def is_gpt_oss(layer: Layer) -> bool:
-    return glu_kind(layer) == "swiglu_oai" and layer.limit == 7
+    """MiniMax-M3 has the same formula, but neither biases nor interleaved rows."""
+    return glu_kind(layer) == "swiglu_oai" and layer.limit == 7 and (layer.bias or layer.weights == "mxfp4")
+
+
+def _compressed(packing: str, weights: dict[str, Any], inputs: dict[str, Any] | None = None) -> Any:
+    group = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
+    config = {"format": packing, "config_groups": {"group_0": group}}
+    return get_quantization_config("compressed-tensors").from_config(config)
 
 
 def quantization_config(layer: Layer) -> Any:
     formats = layer.weights, layer.activations
-    if formats in (("bf16", "bf16"), ("bf16", "auto")):
+    if formats in (("bf16", "bf16"), ("bf16", "auto"), ("fp16", "fp16")):
         return None
+    if formats == ("fp8_channel", "fp8_token"):
+        return _compressed("float-quantized", FP8 | {"strategy": "channel"}, FP8 | {"strategy": "token", "dynamic": True})
+    if formats == ("mxfp8", "mxfp8"):
+        return get_quantization_config("mxfp8").from_config({"quant_method": "mxfp8"})
+    if layer.weights in INT4_GROUPS and layer.activations in ("bf16", "fp16", "auto"):
+        group = {"strategy": "group", "group_size": INT4_GROUPS[layer.weights]}
+        return _compressed("pack-quantized", {"num_bits": 4, "type": "int"} | group)
     if formats == ("fp8_block", "fp8_block"):
         return fp8.Fp8Config(True, "dynamic", weight_block_size=[128, 128])
     if formats in (("fp8_tensor", "fp8_tensor"), ("fp8_tensor", "fp8_static")):
         return fp8.Fp8Config(True, "static" if layer.activations == "fp8_static" else "dynamic")
-    if formats in (("mxfp4", "bf16"), ("mxfp4", "auto")):
+    if formats in (("mxfp4", "bf16"), ("mxfp4", "auto")) and layer.option("config", "native", "quark") == "native":
         return mxfp4.GptOssMxfp4Config() if is_gpt_oss(layer) else fp8.Fp8Config(True, store_dtype="mxfp4")
     if layer.weights == "mxfp4" and layer.activations in QUARK_INPUTS:
         scheme = {"weight": QUARK_MXFP4 | {"is_dynamic": False}, "input_tensors": QUARK_INPUTS[layer.activations]}
