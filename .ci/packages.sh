@@ -6,6 +6,8 @@ LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck python3-venv)
 PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0)
 # Libraries that formats and checkpoints are held to. They go beside torch.
 PYTHON_PEERS=(torchao==0.18.0 transformers==5.27.1 compressed-tensors==0.21.0)
+# What the upstream code in the contract tests cannot do without.
+CONTRACT_PEERS=(pandas msgspec pydantic)
 # The emulator, and the AMD build of the kernels.
 EMULATOR_PACKAGES=(llvm-22 libmsgpack-dev clang-22 clang-tools-22 lld-22 libamdhip64-dev)
 # Without these some tests are skipped: those for AMD, the fuzzers and the browser.

@@ -3,7 +3,19 @@
 #include <math.h>
 
 /* In the order that they are tested. */
-typedef enum { UNMET_WEIGHTS, UNMET_ARCH, UNMET_ACTIVATIONS, UNMET_GLU, UNMET_LIMIT, UNMET_BIAS, UNMET_TP, UNMET_EP, UNMET_WIDTH, UNMET_SIZE, ALL_MET } Unmet;
+typedef enum {
+    UNMET_WEIGHTS,
+    UNMET_ARCH,
+    UNMET_ACTIVATIONS,
+    UNMET_GLU,
+    UNMET_LIMIT,
+    UNMET_BIAS,
+    UNMET_TP,
+    UNMET_EP,
+    UNMET_WIDTH,
+    UNMET_SIZE,
+    ALL_MET
+} Unmet;
 
 static GluKind glu_kind(const Spec *spec) {
     if (!spec->glu->is_basic)
@@ -79,7 +91,7 @@ void explain_choice(const RuleSet *set, const Spec *spec, const char *arch, cons
     const char *separator = "";
     for (const char **backend = set->backends; *backend; backend++) {
         const Rule *rule = nearest_rule(set, *backend, spec, arch);
-        if (!rule || (chosen && chosen->backend == *backend))
+        if (!rule || (chosen && (chosen->backend == *backend || first_unmet(rule, spec, arch) == UNMET_WEIGHTS)))
             continue;
         text_printf(text, "%s%s: ", separator, *backend);
         separator = "; ";

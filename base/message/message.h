@@ -24,7 +24,7 @@ const char *dtype_name(DType dtype);
 size_t dtype_size(DType dtype);
 
 /* A tensor of higher rank is read as DTYPE_OTHER. Jansson limits the header's nesting, to 2048 levels. */
-enum { TENSOR_MAX_RANK = 8, MESSAGE_MAX_HEADER_BYTES = 1 << 20, MESSAGE_MAX_FILE_HEADER_BYTES = 64 << 20 };
+enum { TENSOR_MAX_RANK = 8, MESSAGE_MAX_HEADER_BYTES = 1 << 20, MESSAGE_MAX_FILE_HEADER_BYTES = 100000000 };
 
 /* Where bytes go to and come from. Each moves exactly `count` bytes or fails. */
 typedef struct {

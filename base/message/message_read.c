@@ -78,6 +78,12 @@ static bool parse_tensor(const json_t *entry, Extent *extent, Error *error) {
     tensor->dtype = dtype_named(dtype);
     if (!parse_shape(json_object_get(entry, "shape"), tensor, error))
         return false;
+    /* F4's shape counts values. Everything here takes them as bytes, two in each. */
+    if (strcmp(dtype, "F4") == 0 && tensor->rank && tensor->rank < TENSOR_MAX_RANK &&
+        tensor->shape[tensor->rank - 1] % 2 == 0) {
+        tensor->dtype = DTYPE_U8;
+        tensor->shape[tensor->rank - 1] /= 2;
+    }
     const json_t *offsets = json_object_get(entry, "data_offsets");
     if (json_array_size(offsets) != 2 || !read_size(json_array_get(offsets, 0), &extent->begin) ||
         !read_size(json_array_get(offsets, 1), &extent->end) || extent->end < extent->begin)

@@ -107,15 +107,17 @@ static bool set_formats(Spec *spec, Words words) {
     return false;
 }
 
-static bool set_glu(Spec *spec, const char *act_type, bool gated) {
+/* The assembly kernels' GELU is the tanh form. */
+static bool set_glu(Spec *spec, const char *act_type, bool gated, bool in_assembly) {
     static const struct {
         const char *act_type, *gated, *alone;
     } known[] = {{"silu", "swiglu", "silu_no_gate"},
                  {"gelu", "geglu", "gelu_no_gate"},
+                 {"gelu_tanh", "geglu_tanh", "gelu_tanh_no_gate"},
                  {"swiglu", "swiglu", ""},
                  {"situv2", "situv2", ""},
                  {0}};
-    int row = names_find(NAMES_OF(known), act_type);
+    int row = names_find(NAMES_OF(known), in_assembly && !strcmp(act_type, "gelu") ? "gelu_tanh" : act_type);
     const Glu *glu = row < 0 ? NULL : glu_find(gated ? known[row].gated : known[row].alone);
     if (glu)
         spec_set_glu(spec, glu);
@@ -138,7 +140,7 @@ static const char *set_arithmetic(Spec *spec, Words words, bool gated, int top_k
     if (!set_formats(spec, words))
         return arena_printf(arena, "moecheck has no %s format with %s weights and %s activations", words[Q_TYPE],
                             words[Q_DTYPE_W], words[Q_DTYPE_A]);
-    if (!set_glu(spec, words[ACT_TYPE], gated))
+    if (!set_glu(spec, words[ACT_TYPE], gated, strstr(words[KERNEL1], "fmoe_")))
         return arena_printf(arena, "moecheck has no %s activation%s", words[ACT_TYPE], gated ? "" : " without a gate");
     if (!strcmp(words[DTYPE], "float16"))
         spec->dtype = ELEMENT_FP16;

@@ -4,6 +4,7 @@
 #include "base/numeric.h"
 #include "ref/machine/simd.h"
 
+#include <cblas.h>
 #include <limits.h>
 #include <omp.h>
 #include <sched.h>
@@ -94,6 +95,11 @@ bool blas_prepare(char **argv, Error *error) {
     long threads = MIN(omp_get_max_threads(), MOST_THREADS), quota = cpu_quota();
     if (quota > 0 && !getenv("OMP_NUM_THREADS"))
         threads = MIN(threads, quota);
+    if (threads > 1 && openblas_get_parallel() == OPENBLAS_SEQUENTIAL &&
+        !strstr(openblas_get_config(), "USE_LOCKING")) {
+        fprintf(stderr, "moecheck: this OpenBLAS may not be thread-safe, so the reference uses one thread\n");
+        threads = 1;
+    }
     omp_set_num_threads((int)threads);
     return true;
 }

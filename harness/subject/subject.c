@@ -8,13 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 200, HELLO_MAX_DATA_BYTES = 1 << 20, EXIT_SECONDS = 10 };
+enum { LONGEST_NAME = 200, HELLO_MAX_DATA_BYTES = 1 << 20, EXIT_SECONDS = 10, SIZES_KEPT = 64 };
 
 struct Subject {
     SubjectOptions options;
     Message hello; /* from its first start, so that its strings outlive a restart */
     uint64_t process_number;
-    bool may_compile; /* it has made no call since it started or loaded a layer */
+    size_t sizes_called[SIZES_KEPT]; /* token counts since it started or loaded a layer */
+    int size_count;
     Error bad_exit;
     Arena arena;
     Channel channel;
@@ -118,7 +119,7 @@ bool subject_start(Subject *subject, Error *error) {
         return false;
     }
     subject->process_number = ++processes_started;
-    subject->may_compile = true;
+    subject->size_count = 0;
     return true;
 }
 
@@ -251,6 +252,21 @@ bool subject_has_features(const Subject *subject, const char *needed, Error *why
     return true;
 }
 
+/* A layer's first call may compile. With `compiles` in the hello, so may the first of each token count. */
+static bool may_compile(Subject *subject, const Message *request) {
+    if (strcmp(text_or(request, "op", ""), "load") == 0) {
+        subject->size_count = 0;
+        return false;
+    }
+    bool by_size = request->tensor_count && strcmp(text_or(&subject->hello, "compiles", ""), "1") == 0;
+    size_t tokens = by_size ? request->tensors->shape[0] : 0;
+    for (int i = 0; i < MIN(subject->size_count, SIZES_KEPT); i++)
+        if (subject->sizes_called[i] == tokens)
+            return false;
+    subject->sizes_called[subject->size_count++ % SIZES_KEPT] = tokens;
+    return true;
+}
+
 void subject_exchange(Subject *subject, const Message *request, const char *expected_op, size_t max_data_bytes,
                       Reply *reply) {
     *reply = (Reply){.kind = REPLY_OK};
@@ -263,10 +279,7 @@ void subject_exchange(Subject *subject, const Message *request, const char *expe
         return;
     }
     Channel *channel = &subject->channel;
-    bool loading = strcmp(text_or(request, "op", ""), "load") == 0;
-    channel_allow(channel,
-                  subject->may_compile && !loading ? subject->options.start_timeout : subject->options.timeout);
-    subject->may_compile = loading;
+    channel_allow(channel, may_compile(subject, request) ? subject->options.start_timeout : subject->options.timeout);
     process_log_forget_tail(&channel->log);
 
     bool sent = channel_expect_silence(channel, &reply->why) && channel_send(channel, request, &reply->why);

@@ -43,10 +43,10 @@ typedef struct {
 } Leeway;
 
 static const Leeway LEEWAYS[] = {
-    {"calls", "none", "0"},
-    {"weight_at", "glu", "gemm1"}, /* aiter's doweight_stage1 */
-    {"unsupported", NULL, ""},     /* an imported row in a format that the release lacked */
-    {"seed", NULL, NULL},          /* so that a wrong --seed is not mistaken for lost coverage */
+    {"calls", "none", "0"},         {"weight_at", "glu", "gemm1"}, /* aiter's doweight_stage1 */
+    {"glu", "geglu", "geglu_tanh"},                                /* aiter's assembly kernels */
+    {"unsupported", NULL, ""}, /* an imported row in a format that the release lacked */
+    {"seed", NULL, NULL},      /* so that a wrong --seed is not mistaken for lost coverage */
 };
 
 static bool has_value(const ResultRow *row, const char *key, const char *wanted) {

@@ -64,6 +64,10 @@ class Guards(unittest.TestCase):
         ):
             self.assertTrue(result_of(lambda call, make=allocate: make(call.x)).tensors["y"].isnan().all())
 
+    def test_a_repeated_call_finds_large_values_in_them(self):
+        replies = answers(lambda _: Kernel(lambda call: torch.empty_like(call.x)), load_request(), *[run_request()] * 2)
+        self.assertTrue((replies[2].tensors["y"] > 1e30).all())
+
     def test_guarded_buffers_are_like_plain_ones(self):
         def run(call):
             like = torch.full_like(call.x.T, 3)
@@ -233,20 +237,31 @@ class SharedParts(unittest.TestCase):
         self.assertEqual(sorted_weights[scatter].tolist(), [0, 2, 3, 0, 0, 0])
 
     def test_aiters_choice_is_reported_for_each_call(self):
-        class FusedMoe:
-            def get_2stage_cfgs(self, q_dtype_a, q_type):
-                stages = {"stage1": functools.partial(min, kernelName="tuned"), "stage2": functools.partial(max)}
-                return types.SimpleNamespace(block_m=32, ksplit=0, **stages)
+        def get_2stage_cfgs(q_dtype_a, q_type, activation=None):
+            first = functools.partial(min, kernelName="flydsl_moe1_afp8_wfp4_bf16_t32x128x256_kb4")
+            return types.SimpleNamespace(stage1=first, stage2=max, block_m=32, ksplit=0)
 
-        module, call = FusedMoe(), Call(None, None, None)
+        module, call = types.ModuleType("fused_moe"), Call(None, None, None)
+        module.get_2stage_cfgs, module.cfg_2stages = get_2stage_cfgs, None
+        module.dtypes = types.SimpleNamespace(fp8=torch.float8_e4m3fn)
         watcher, mx = DispatchWatcher(module), types.SimpleNamespace(name="per_1x32")
-        module.get_2stage_cfgs(torch.float8_e4m3fn, q_type=mx)
-        watcher.report(self.layer(activations="auto"), call, "fp8=fn")
-        self.assertEqual((call.activations, call.recipe), ("mxfp8", "fp8=fn,combine=bf16"))
-        self.assertEqual(call.dispatch, "tuned max block_m=32 ksplit=0 activations=mxfp8")
-        module.get_2stage_cfgs(torch.bfloat16, mx)
+        watcher.watch(self.layer(activations="auto"), call)
+        module.get_2stage_cfgs(torch.float8_e4m3fn, q_type=mx, activation=0)
+        self.assertIn("split_k=4", call.recipe)
+        self.assertRegex(call.dispatch, "^flydsl_.*_kb4 max block_m=32 ksplit=0 activations=mxfp8$")
+        watcher.watch(self.layer(activations="mxfp8"), call)
         with self.assertRaisesRegex(Unsupported, "use activations=auto"):
-            watcher.report(self.layer(activations="mxfp8"), call, "")
+            module.get_2stage_cfgs(torch.bfloat16, mx, 0)
+
+    def test_a_version_that_a_bundled_adapter_cannot_drive_is_declined(self):
+        def older_api(_layer):
+            return _common.pad_to(object(), 1)
+
+        def own_mistake(_layer):
+            return object().new_zeros
+
+        self.assertIn("cannot drive this version", answers(older_api, load_request())[0].metadata["message"])
+        self.assertEqual(answers(own_mistake, load_request())[0].metadata["op"], "error")
 
 
 if __name__ == "__main__":

@@ -22,3 +22,7 @@ contains all/env.csv torch
 
 expect 1 moecheck run --kernel torch --case "$small,activations=mxfp4,data=normal" --recipe x_rule=floor --out other
 same "$(column other/results.csv cause)" mismatch
+
+slow=(moecheck run --kernel "$MOECHECK_SOURCE/tests/adapters/slow_compiler.py" --timeout 1.5 --start-timeout 100)
+expect 1 "${slow[@]}" --case "hidden=32,intermediate=32,experts=2,top_k=1,tokens=4,calls=9,data=normal,opt.again=0|1" --out slow
+same "$(column slow/results.csv cause | paste -sd ,)" ,timeout

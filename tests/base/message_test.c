@@ -95,10 +95,12 @@ START_TEST(order_gaps_and_unknown_types_are_accepted) {
                         "{'b':{'dtype':'U8','shape':[2],'data_offsets':[4,6],'extra':1},'__metadata__':null,"
                         "'none':{'dtype':'F32','shape':[0,5],'data_offsets':[5,5]},"
                         "'deep':{'dtype':'U8','shape':[1,1,1,1,1,1,1,1,1],'data_offsets':[6,7]},"
-                        "'a':{'dtype':'F4','shape':[6],'data_offsets':[0,3]}}  ",
+                        "'nibbles':{'dtype':'F4','shape':[1,2],'data_offsets':[3,4]},"
+                        "'a':{'dtype':'F6_E2M3','shape':[4],'data_offsets':[0,3]}}  ",
                         "aaa-bcd", &error));
     ck_assert_mem_eq(message_tensor(&message, "b")->data, "bc", 2);
     ck_assert_int_eq(message_tensor(&message, "a")->dtype, DTYPE_OTHER);
+    ck_assert_uint_eq(tensor_bytes(message_tensor(&message, "nibbles")), 1);
     ck_assert_int_eq(message_tensor(&message, "deep")->dtype, DTYPE_OTHER);
     ck_assert_uint_eq(tensor_elements(message_tensor(&message, "none")), 0);
     message_free(&message);

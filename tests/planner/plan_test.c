@@ -42,7 +42,8 @@ START_TEST(vllm_chooses_by_arch_activations_and_glu) {
         {"model=gpt-oss-120b,activations=mxfp4", "gfx950", "ck-w4a4"},
         {"model=Qwen3-30B-A3B,weights=mxfp4,activations=fp8_static", "gfx950", "emulation"},
         {"model=Qwen3-30B-A3B,weights=mxfp4,activations=mxfp8", "gfx1250", "aiter-w4a16"},
-        {"model=DeepSeek-R1", "gfx950", ""},
+        {"model=DeepSeek-R1", "gfx950", "aiter"},
+        {"model=DeepSeek-R1,weights=nvfp4,activations=nvfp4", "gfx950", ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         ck_assert_str_eq(plan_for("vllm", cases[i][0], cases[i][1]).backend, cases[i][2]);

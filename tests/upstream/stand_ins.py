@@ -57,7 +57,9 @@ def supply_what_is_missing(importer, but_not=None):
 
     def wanted(name):
         frames = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-        asker = next(module for module in frames if module not in (__name__, "importlib") and "_bootstrap" not in module)
+        asker = next(
+            module for module in frames if module not in (__name__, "importlib") and "_bootstrap" not in module
+        )
         return "." not in name and asker.partition(".")[0] == importer and asker != but_not
 
     sys.meta_path.append(_Finder(wanted))

@@ -17,6 +17,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from .fences import fenced_allocator
 
 POISON = 0xFF  # NaN in every floating-point format that has one, but FNUZ
+STALE = 0x7B  # large and finite in every such format. A maximum ignores NaN, but not what a server leaves behind.
 BAND_BYTES = 8192  # a multiple of any alignment that a kernel may expect
 FENCED_ALIGNMENT = 16  # the most that Triton assumes; a read of less than this past the end may go unseen
 
@@ -54,6 +55,7 @@ class Guards:
         self._fenced = fenced_allocator(device) if sanitize else None
         self._buffers: list[_Buffer] = []
         self._active = False
+        self.leaves_stale_values = False
         # `with torch.device(...)` lists torch's allocation functions on first use, and must not find our wrappers.
         with device:
             _empty(0)
@@ -91,6 +93,8 @@ class Guards:
             replacement = self._allocate_like(tensor, origin)
             if keep_values:
                 _bytes_of(replacement).copy_(_bytes_of(tensor))
+            elif self.leaves_stale_values and tensor.is_floating_point():
+                _bytes_of(replacement).fill_(STALE)
             return replacement
 
         return guarded

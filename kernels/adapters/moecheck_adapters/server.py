@@ -24,6 +24,8 @@ class _LoadedLayer:
         self._guards = guards
         layer = Layer(request.metadata, {name: guards.copy(tensor, name) for name, tensor in request.tensors.items()})
         self._hidden, self._dtype = layer.hidden, layer.dtype
+        self._last_tokens = -1
+        guards.leaves_stale_values = False
         use_graphs = layer.option("graph", "0", "1") == "1"
         self._timed_runs = layer.number_option("time", 0)
         with guards.intercept():
@@ -55,8 +57,10 @@ class _LoadedLayer:
         return call, y
 
     def run(self, request: Message) -> Message:
+        tokens = len(request.tensors["x"])
+        self._guards.leaves_stale_values, self._last_tokens = tokens == self._last_tokens, tokens
         call, y = self._execute({name: tensor for name, tensor in request.tensors.items() if name in CALL_TENSORS})
-        shape = [len(request.tensors["x"]), self._hidden]
+        shape = [tokens, self._hidden]
         if not isinstance(y, Tensor) or y.dtype != self._dtype or list(y.shape) != shape:
             got = f"{y.dtype} {list(y.shape)}" if isinstance(y, Tensor) else type(y).__name__
             raise TypeError(f"run returned {got}, not {self._dtype} {shape}")
@@ -126,7 +130,10 @@ def serve(
     choose_gpu()
     device = default_device()
     sanitize = os.environ.get("MOECHECK_SANITIZE") == "1"
-    server, hello = Server(load, device, sanitize), Message({"op": "hello", "name": name} | describe(device))
+    server, hello = (
+        Server(load, device, sanitize),
+        Message({"op": "hello", "name": name, "compiles": "1"} | describe(device)),
+    )
     for key, words in {"features": features, "options": options, "sanitize": "1" * sanitize}.items():
         if words:
             hello.metadata[key] = words if isinstance(words, str) else " ".join(words)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from vllm.model_executor.layers.quantization import fp8, get_quantization_config, mxfp4
 from vllm.model_executor.layers.quantization.quark import quark
+from vllm.platforms import current_platform
 
 from .. import Layer, Unsupported
 from ._common import glu_kind
@@ -39,7 +40,9 @@ def quantization_config(layer: Layer) -> Any:
     if formats in (("bf16", "bf16"), ("bf16", "auto"), ("fp16", "fp16")):
         return None
     if formats == ("fp8_channel", "fp8_token"):
-        return _compressed("float-quantized", FP8 | {"strategy": "channel"}, FP8 | {"strategy": "token", "dynamic": True})
+        return _compressed(
+            "float-quantized", FP8 | {"strategy": "channel"}, FP8 | {"strategy": "token", "dynamic": True}
+        )
     if formats == ("mxfp8", "mxfp8"):
         return get_quantization_config("mxfp8").from_config({"quant_method": "mxfp8"})
     if layer.weights in INT4_GROUPS and layer.activations in ("bf16", "fp16", "auto"):
@@ -65,23 +68,34 @@ def _copy_into(parameter: Tensor, values: Tensor) -> None:
     parameter[tuple(slice(size) for size in values.shape)] = values
 
 
+def _as_checkpoint(layer: Layer, stage: int) -> dict[str, Tensor | None]:
+    codes, scales, bias = (layer.tensors.get(name) for name in (f"w{stage}", f"w{stage}_scale", f"b{stage}"))
+    if layer.weights in INT4_GROUPS:  # unsigned, around 8
+        return {"weight_packed": (layer.tensors[f"w{stage}"] ^ 0x88).view(torch.int32), "weight_scale": scales}
+    if layer.weights == "fp8_block" and layer.intermediate * layer.tp != layer.global_intermediate:
+        raise Unsupported("vLLM gives ranks even shares, which would cut this layer's blocks")
+    return {
+        "weight": codes,
+        "weight_scale_inv" if layer.weights == "fp8_block" else "weight_scale": scales,
+        "bias": bias,
+    }
+
+
 def fill_parameters(experts: torch.nn.Module, layer: Layer) -> None:
     """Copies the layer into the parameters that vLLM has made, in the checkpoint's order of gate and up."""
-    scale = "weight_scale_inv" if layer.weights == "fp8_block" else "weight_scale"
-    first = {"weight": layer.w1, scale: layer.w1_scale, "bias": layer.b1}
-    second = {"weight": layer.w2, scale: layer.w2_scale, "bias": layer.b2}
-    if layer.weights == "fp8_tensor":
-        del first[scale], second[scale]
-        experts.w13_weight_scale.copy_(layer.tensors["w1_scale"].flatten(1))
-        experts.w2_weight_scale.copy_(layer.tensors["w2_scale"].flatten())
-    for name, values in first.items():
-        if values is not None:
-            rows = getattr(experts, f"w13_{name}").data
-            halves = rows.unflatten(1, (-1, 2)).transpose(1, 2) if is_gpt_oss(layer) else rows.unflatten(1, (2, -1))
-            _copy_into(halves, values)
-    for name, values in second.items():
-        if values is not None:
-            _copy_into(getattr(experts, f"w2_{name}").data, values)
-    if layer.x_scale is not None:
-        experts.w13_input_scale.copy_(layer.x_scale)
-        experts.w2_input_scale.copy_(layer.mid_scale)
+    for stage, prefix in ((1, "w13"), (2, "w2")):
+        for name, values in _as_checkpoint(layer, stage).items():
+            if values is None:
+                continue
+            parameter = getattr(experts, f"{prefix}_{name}")
+            rows = parameter.data.mT if getattr(parameter, "is_transposed", False) else parameter.data
+            if layer.weights == "fp8_tensor" and name == "weight_scale":
+                values = values.reshape(rows.shape)
+            elif stage == 1:
+                rows = rows.unflatten(1, (-1, 2)).transpose(1, 2) if is_gpt_oss(layer) else rows.unflatten(1, (2, -1))
+            _copy_into(rows, values)
+    if layer.x_scale is not None and layer.mid_scale is not None:
+        # vLLM doubles these for FNUZ. Halved, they come to the case's again.
+        factor = 0.5 if layer.weights == "fp8_tensor" and current_platform.is_fp8_fnuz() else 1
+        experts.w13_input_scale.copy_(factor * layer.x_scale)
+        experts.w2_input_scale.copy_(factor * layer.mid_scale)

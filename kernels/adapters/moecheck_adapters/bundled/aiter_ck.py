@@ -2,98 +2,131 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import math
+import os
+import re
+from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
-from aiter import ActivationType, QuantType, dtypes
-from aiter.ops import shuffle
+from aiter import ActivationType, QuantType
 from torch import Tensor
 
 from .. import Call, Kernel, Layer, Unsupported
 from ..environment import device_arch
 from ._aiter_dispatch import DispatchWatcher
-from ._common import glu_kind, pad_to, padded_mx_weights, padded_sizes
+from ._aiter_weights import mx_weights, plain_weights
+from ._common import glu_kind, pad_to
 
 fused_moe = importlib.import_module("aiter.fused_moe")
 watcher = DispatchWatcher(fused_moe)
 
-FEATURES = ("weight_at=gemm1",)
-IS_FNUZ = dtypes.fp8 == torch.float8_e4m3fnuz
-RECIPE = "fp8=fnuz" if IS_FNUZ else ""
-ACTIVATION_TYPES = {"silu": ActivationType.Silu, "gelu": ActivationType.Gelu, "swiglu_oai": ActivationType.Swiglu}
-# For each weight format, aiter's name for it and the activation formats that go with it.
+# For each weight format: aiter's name for it, what sizes must be multiples of, and its activation formats.
 FORMATS = {
-    "bf16": (QuantType.No, ("bf16",)),
-    "fp8_tensor": (QuantType.per_Tensor, ("fp8_tensor", "fp8_static")),
-    "fp8_channel": (QuantType.per_Token, ("fp8_token",)),
-    "fp8_block": (QuantType.per_1x128, ("fp8_block",)),
-    "mxfp8": (QuantType.per_1x32, ("mxfp8",)),
-    "mxfp4": (QuantType.per_1x32, ("bf16", "mxfp8", "mxfp4")),
+    "bf16": ("No", 64, ("bf16",)),
+    "fp16": ("No", 64, ("fp16",)),
+    "fp8_tensor": ("per_Tensor", 64, ("fp8_tensor", "fp8_static")),
+    "fp8_channel": ("per_Token", 64, ("fp8_token",)),
+    "fp8_block": ("per_1x128", 128, ("fp8_block",)),
+    "int8_tensor": ("per_Tensor", 64, ("int8_tensor",)),
+    "int8_channel": ("per_Token", 64, ("int8_token",)),
+    "int4_channel": ("per_Token", 128, ("fp8_token",)),
+    "int4_g32": ("per_1x32", 128, ("bf16",)),
+    "mxfp8": ("per_1x32", 32, ("mxfp8",)),
+    "mxfp4": ("per_1x32", 32, ("bf16", "mxfp8", "mxfp4")),
 }
+USUAL_GLUS = {"silu": "Silu", "gelu": "Gelu", "swiglu_oai": "Swiglu"}
+OTHER_GLUS = {
+    "geglu_tanh": "Gelu",
+    "gelu_no_gate": "Gelu",
+    "gelu_tanh_no_gate": "Gelu",
+    "silu_no_gate": "Silu",
+    "situv2": "Situv2",
+}
+FEATURES = [f"weights={name}" for name in FORMATS] + [f"glu={name}" for name in OTHER_GLUS]
+FEATURES += ["activations=fp16", "activations=int8_token", "activations=int8_tensor", "dtype=fp16", "weight_at=gemm1"]
+IMPORTED_BOUND = "_SWIGLU_MXFP4_BF16_BOUND"  # its variable is read at import
+NO_KERNEL = re.compile(
+    "does not support this GEMM problem|No suitable kernel|Unsupported (kernel config|block_m|inter_dim)"
+)
 
 
-def _plain_weights(layer: Layer, name: str) -> dict[str, Any]:
-    codes, scales = layer.tensors[name], layer.tensors.get(f"{name}_scale")
-    if scales is not None:
-        if IS_FNUZ:
-            # The same byte is worth half as much, and -0 would be NaN.
-            raw = codes.view(torch.uint8)
-            codes, scales = raw.masked_fill(raw == 0x80, 0).view(dtypes.fp8), 2 * scales
-        scales = scales.flatten(1)[:, :1].contiguous() if layer.weights == "fp8_tensor" else scales.flatten(1, -2)
-    return {name: shuffle.shuffle_weight(codes.flatten(1, -2), layout=(16, 16)), f"{name}_scale": scales}
+def _activation(layer: Layer) -> dict[str, Any]:
+    name = OTHER_GLUS.get(layer.glu) or USUAL_GLUS[glu_kind(layer)]
+    if layer.glu in OTHER_GLUS:
+        layer.require(alpha=1, beta=0)
+    if name == "Swiglu" and math.isinf(layer.limit):
+        raise Unsupported("aiter's Swiglu always has a limit")
+    arguments = {"activation": getattr(ActivationType, name)}
+    arguments |= {"swiglu_limit": layer.limit} if math.isfinite(layer.limit) else {}
+    return arguments | ({"beta": layer.gate_cap, "linear_beta": layer.up_cap} if name == "Situv2" else {})
 
 
-def _mx_weights(layer: Layer) -> dict[str, Any]:
-    modes = ("separated", "interleave") if layer.activations == "mxfp4" else ("interleave", "separated")
-    gate_mode = layer.option("gate_mode", *modes)
-    unpadded = layer.option("unpadded", "true", "vllm", "none")
-    hidden, intermediate, told = padded_sizes(layer, as_vllm=unpadded == "vllm")
-    arguments: dict[str, Any] = {"gate_mode": gate_mode}
-    if unpadded == "true":
-        arguments |= {"hidden_pad": hidden - layer.hidden, "intermediate_pad": intermediate - told}
-    elif unpadded == "vllm":
-        arguments["hidden_pad"] = (hidden - layer.hidden) // 128 * 128
-        arguments["intermediate_pad"] = (intermediate - told) // 64 * 64 * (2 if layer.tp == 1 else 1)
-
-    for stage, projection in enumerate(padded_mx_weights(layer, hidden, intermediate, interleave=False), start=1):
-        how = {"experts_cnt": layer.experts, "is_guinterleave": gate_mode == "interleave", "gate_up": stage == 1}
-        codes, bias = projection.codes.view(dtypes.fp4x2 if layer.weights == "mxfp4" else dtypes.fp8), projection.bias
-        if bias is not None and stage == 1 and gate_mode == "interleave" and device_arch(layer.device) == "gfx1250":
-            bias = shuffle.interleave_gate_up_rows(bias)
-        arguments[f"w{stage}"] = shuffle.moe_shuffle_weight(codes, **how)
-        arguments[f"w{stage}_scale"] = shuffle.moe_shuffle_scale(projection.scales.flatten(0, 1), **how)
-        arguments[f"bias{stage}"] = bias
-    return arguments
-
-
-def load(layer: Layer) -> Kernel:
-    quant_type, activations = FORMATS[layer.weights]
+def _require_kernels(layer: Layer) -> None:
+    _, multiple, activations = FORMATS[layer.weights]
     layer.require(activations=(*activations, "auto"), weight_at=("output", "gemm1"))
     if layer.weights != "mxfp4":
         layer.require(bias=False)
-    if layer.weights == "fp8_block" and (layer.hidden % 128 or layer.intermediate % 128):
-        raise Unsupported("aiter's block FP8 kernels need whole 128-wide blocks")
+    if layer.hidden % multiple or layer.intermediate % multiple:
+        raise Unsupported(f"aiter's {layer.weights} kernels need sizes that are multiples of {multiple}")
+    arch = device_arch(layer.device)
+    has_own_kernel = arch == "gfx942" and layer.glu == "situv2" and layer.activations in ("bf16", "auto")
+    if layer.weights.startswith("mx") and arch not in ("gfx950", "gfx1250") and not has_own_kernel:
+        raise Unsupported(f"aiter has these MX kernels for gfx950 and gfx1250, not for {arch}")
 
-    arguments = {"activation": ACTIVATION_TYPES[glu_kind(layer)], "quant_type": quant_type}
-    arguments |= {"doweight_stage1": layer.weight_at == "gemm1", "a1_scale": layer.x_scale, "a2_scale": layer.mid_scale}
-    if quant_type == QuantType.per_1x32:
-        arguments |= _mx_weights(layer)
+
+@contextlib.contextmanager
+def _asking_for_activations(layer: Layer) -> Iterator[None]:
+    """With MXFP4 weights aiter picks the activations' format by the token count and by variables, which this sets."""
+    if layer.activations == "auto":
+        # With SiLU, most calls below the bound have no kernel, so aiter's own tests lower it.
+        lowers = layer.glu == "swiglu" and not layer.beta and "AITER_BF16_FP8_MOE_BOUND" not in os.environ
+        variables = {"AITER_BF16_FP8_MOE_BOUND": "0"} if lowers else {}
+        bound = getattr(fused_moe, IMPORTED_BOUND, 0)
     else:
-        arguments |= _plain_weights(layer, "w1") | _plain_weights(layer, "w2")
-    if math.isfinite(layer.limit):
-        arguments["swiglu_limit"] = layer.limit
-    if layer.ep > 1:
-        # One more entry than there are experts, as in vLLM: aiter takes the last for "no expert".
-        ids = torch.arange(layer.global_experts + 1, device=layer.device)
-        arguments["expert_mask"] = (layer.local_ids(ids) >= 0).int()
+        bound = 1 << 30 if layer.activations == "bf16" else 0
+        is_fp8, is_fp4 = layer.activations == "mxfp8", layer.activations == "mxfp4"
+        switches = {"AITER_SITUV2_A8W4": is_fp8, "AITER_FORCE_A8W4": is_fp8, "AITER_SITUV2_A4W4": is_fp4}
+        variables = {name: str(int(on)) for name, on in switches.items()} | {"AITER_BF16_FP8_MOE_BOUND": str(bound)}
+    with mock.patch.dict(os.environ, variables), mock.patch.object(fused_moe, IMPORTED_BOUND, bound, create=True):
+        yield
+
+
+def _routes(layer: Layer, call: Call, mask: Tensor) -> dict[str, Tensor]:
+    """aiter's sort takes no id -1 and no id twice. Routes that add nothing go to one more expert, which is masked, and
+    with a mask it expects a last slot for that expert."""
+    ids, weights, nobody = call.topk_ids, call.topk_weights, layer.global_experts
+    can_look = not (ids.is_cuda and torch.cuda.is_current_stream_capturing())
+    ordered = ids.sort(dim=1).values
+    if can_look and ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
+        raise Unsupported("aiter's sort keeps only one of a token's routes to the same expert")
+    if layer.ep == 1 and not (can_look and (ids < 0).any()):
+        return {"topk_ids": ids, "topk_weight": weights}
+    ids = torch.nn.functional.pad(ids.masked_fill(ids < 0, nobody), (0, 1), value=nobody)
+    return {"topk_ids": ids, "topk_weight": pad_to(weights, layer.top_k + 1), "expert_mask": mask}
+
+
+def load(layer: Layer) -> Kernel:
+    _require_kernels(layer)
+    arguments = _activation(layer) | {"quant_type": getattr(QuantType, FORMATS[layer.weights][0])}
+    arguments |= {"doweight_stage1": layer.weight_at == "gemm1", "a1_scale": layer.x_scale, "a2_scale": layer.mid_scale}
+    is_mx = layer.weights.startswith("mx")
+    arguments |= mx_weights(layer) if is_mx else plain_weights(layer, "w1") | plain_weights(layer, "w2")
+    mask = (layer.local_ids(torch.arange(layer.global_experts + 1, device=layer.device)) >= 0).int()
     hidden = arguments["w2"].shape[1]
 
     def run(call: Call) -> Tensor:
-        x = pad_to(call.x, hidden)
-        y = fused_moe.fused_moe(x, topk_weight=call.topk_weights, topk_ids=call.topk_ids, **arguments)
-        watcher.report(layer, call, RECIPE)
+        with _asking_for_activations(layer):
+            watcher.watch(layer, call)
+            try:
+                y = fused_moe.fused_moe(pad_to(call.x, hidden), **_routes(layer, call, mask), **arguments)
+            except RuntimeError as refusal:
+                if isinstance(refusal, NotImplementedError) or NO_KERNEL.search(str(refusal)):
+                    raise Unsupported(f"aiter refuses this call: {refusal}") from refusal
+                raise
         return y[:, : layer.hidden]
 
-    return Kernel(run, RECIPE, constants=[value for value in arguments.values() if isinstance(value, Tensor)])
+    return Kernel(run, constants=[value for value in arguments.values() if isinstance(value, Tensor)])
