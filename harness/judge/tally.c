@@ -49,6 +49,7 @@ Tally tally_begin(ResultRow *row, const Spec *spec, Arena *arena) {
 
 void tally_failure(Tally *tally, Cause cause, const char *format, ...) {
     ResultRow *row = tally->row;
+    tally->causes |= 1U << cause;
     if (row->cause != CAUSE_NONE && row->cause <= cause)
         return;
     char message[sizeof(Error) + 200];
@@ -166,6 +167,9 @@ bool tally_finish(Tally *tally, Error *error) {
         recipe_format(&tally->recipe, &text);
         row->recipe = keep_text(tally, &text);
     }
+    for (int cause = CAUSE_NONE + 1; *row->findings && CAUSE_NAMES[cause]; cause++)
+        if (tally->causes >> cause & 1 && cause != CAUSE_RACE && cause != CAUSE_OVERREAD)
+            tally_list(tally, &row->findings, LIST_SEPARATOR, CAUSE_NAMES[cause]);
     if (row->cause != CAUSE_NONE) {
         row->verdict = VERDICT_FAIL;
     } else if (row->verdict != VERDICT_UNSUPPORTED) {

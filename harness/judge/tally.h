@@ -10,6 +10,7 @@ typedef struct {
     ResultRow *row;
     Arena *arena; /* for the row's strings */
     int64_t tokens, conclusive_tokens;
+    unsigned causes; /* bit 1 << Cause for each that was met */
     bool has_recipe;
     Recipe recipe;
 } Tally;

@@ -15,8 +15,9 @@ typedef enum {
 typedef struct {
     ReplyKind kind;
     Cause cause;
-    Error why;       /* unless REPLY_OK; printable */
-    Message message; /* free it in every case */
+    Error why;                    /* unless REPLY_OK; printable */
+    char findings[FINDINGS_TEXT]; /* if not empty, a sanitizer has set `cause` and `why`, even with REPLY_OK */
+    Message message;              /* free it in every case */
 } Reply;
 
 typedef struct {

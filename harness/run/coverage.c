@@ -20,7 +20,8 @@ static void add_row(Coverage *coverage, const Generated *generated, ValueSet val
     const Factors *factors = &generated->design.factors;
     if (row->verdict != VERDICT_UNSUPPORTED) {
         for (int value = 0; value < factors->value_count; value++)
-            values.has[value] &= !row_leaves_out(row, factors->values[value].text, strlen(factors->values[value].text));
+            values.has[value] &=
+                !list_has(row->left_out, factors->values[value].text, strlen(factors->values[value].text));
         values = values_filled(factors, values, &generated->base);
     }
     for (int a = 0; a < factors->value_count; a++) {

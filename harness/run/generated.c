@@ -93,7 +93,7 @@ static const char *list_left_out(const Factors *factors, const ValueSet *whole, 
     const char *list = "";
     for (int value = 0; list && value < factors->value_count; value++)
         if (whole->has[value] && !kept->has[value])
-            list = arena_printf(arena, "%s%s%s", list, *list ? LEFT_OUT_SEPARATOR : "", factors->values[value].text);
+            list = arena_printf(arena, "%s%s%s", list, *list ? LIST_SEPARATOR : "", factors->values[value].text);
     return list;
 }
 

@@ -67,6 +67,14 @@ static void find_missing_call(const char *last_words, EmulatorReport *report) {
     }
 }
 
+static void note_topic(EmulatorReport *report, const char *heading) {
+    size_t length = strlen(report->topics);
+    if (strchr(heading, ' ') && !list_has(report->topics, heading, strlen(heading)) &&
+        length + strlen(LIST_SEPARATOR) + strlen(heading) < sizeof report->topics)
+        snprintf(report->topics + length, sizeof report->topics - length, "%s%s", length ? LIST_SEPARATOR : "",
+                 heading);
+}
+
 EmulatorReport emulator_link_read(EmulatorLink *link, const char *last_words) {
     EmulatorReport report = {0};
     char *line = NULL;
@@ -74,7 +82,9 @@ EmulatorReport emulator_link_read(EmulatorLink *link, const char *last_words) {
     clearerr(link->reports);
     for (size_t capacity = 0; getline(&line, &capacity, link->reports) > 0;) {
         char *message = line;
-        const char *kind = strsep(&message, ":");
+        char *topic = strsep(&message, ":");
+        note_topic(&report, topic);
+        const char *kind = strsep(&topic, " ");
         int cause = names_find(CAUSE_NAMES, kind);
         bool lacking = strcmp(kind, EMULATOR_LACKING) == 0, found = cause > CAUSE_NONE;
         link->has_run |= strcmp(kind, EMULATOR_RUNNING) == 0;

@@ -29,6 +29,7 @@ typedef struct {
     bool lacking; /* it met something that it cannot run */
     Cause cause;  /* the gravest, or CAUSE_NONE */
     Error message;
+    char topics[FINDINGS_TEXT]; /* each finding's kind and topic, once, as in a row's `findings` */
 } EmulatorReport;
 
 /* What it has reported since the last call. `last_words` is what a subject that has died last printed, or NULL. */

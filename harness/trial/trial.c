@@ -139,8 +139,20 @@ static void read_reply(const Loop *loop, Reply *reply, CallRecord *record) {
         reply->kind = REPLY_FAILED;
         reply->cause = CAUSE_PROTOCOL;
     }
-    if (reply->kind == REPLY_FAILED)
+    if (reply->kind == REPLY_FAILED || *reply->findings)
         error_add_context(&reply->why, "Call %d (%d tokens)", record->number, record->batch.tokens);
+}
+
+static void note_findings(Tally *tally, Reply *reply) {
+    if (*reply->findings)
+        tally_failure(tally, reply->cause, "%s", reply->why.message);
+    for (char *rest = reply->findings; *rest;) {
+        char *finding = rest, *end = strstr(rest, LIST_SEPARATOR);
+        rest = end ? end + strlen(LIST_SEPARATOR) : rest + strlen(rest);
+        if (end)
+            *end = '\0';
+        tally_list(tally, &tally->row->findings, LIST_SEPARATOR, finding);
+    }
 }
 
 static bool send_once(Loop *loop, Sending *sending, Error *error) {
@@ -157,6 +169,7 @@ static bool send_once(Loop *loop, Sending *sending, Error *error) {
     if (ok) {
         read_reply(loop, reply, &answer.record);
         op_note_reply(run, reply->kind, reply->cause, reply->why.message);
+        note_findings(&run->tally, reply);
     }
     if (ok && !run->trial->stopped) {
         check_dispatch(run, &reply->message, sending->choice.call == run->spec->call_count);

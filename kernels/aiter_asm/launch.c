@@ -29,7 +29,7 @@ bool aiter_asm_load(void *state, MoecheckRequest *request, const MoecheckLayer *
     AiterAsm *self = state;
     Error error;
     if (!objects_read(&self->objects, self->folder, layer, &error))
-        return moecheck_fail(request, NULL, "%s", error.message);
+        return moecheck_decline(request, "cannot read this version's list of objects: %s", error.message);
     if (!self->objects.count)
         return moecheck_decline(
             request, "aiter lists no object on this arch for weights=%s,activations=%s,dtype=%s,glu=%s,weight_at=%s",

@@ -8,7 +8,8 @@
 #define EMULATOR_SANITIZE_VARIABLE "MOECHECK_EMULATE_SANITIZE"
 #define EMULATOR_PUBLISHED_SUMS_VARIABLE "MOECHECK_EMULATE_PUBLISHED_SUMS"
 
-/* It appends lines of the form "KIND: MESSAGE" to the file that this names. KIND is a cause, or one of these two. */
+/* It appends lines of the form "KIND TOPIC: MESSAGE" to the file that this names. KIND is a cause, or one of these two.
+ * A TOPIC, if there is one, tells findings apart in words that a rebuild of the kernel does not change. */
 #define EMULATOR_REPORT_VARIABLE "MOECHECK_EMULATE_REPORT"
 #define EMULATOR_RUNNING "running" /* at a process's first launch */
 #define EMULATOR_LACKING "lacking" /* there can be no verdict */

@@ -177,6 +177,10 @@ bool gain_is_drift(Gain gain, const Layer *layer, const Recipe *recipe) {
             3 * product_relative_error(recipe, layer->hidden) + product_relative_error(recipe, layer->intermediate);
     least += (recipe_truncates(recipe) + precision_truncates(recipe->combine) * layer->top_k) * step / 2;
     double unsure = recipe->sigmoid_bits < 24 ? ldexp(2, -recipe->sigmoid_bits) : 0;
+    /* A truncating quantiser may give a block's largest value either of the last two codes: in x, twice over, and in m.
+     */
+    if (recipe->int8 == OUTPUT_TRUNCATE && element_is_integer(layer->activations->code))
+        unsure += 3 / ELEMENTS[layer->activations->code].max;
     double noise = GAIN_DEVIATIONS * sqrt(gain.precision);
     return gain.along > (most + unsure) * gain.precision + noise ||
            -gain.along > (least + unsure) * gain.precision + noise;

@@ -123,6 +123,15 @@ static bool differs(const char *what, const char *before, const char *after, Tex
 static ChangeKind class_failure(const ResultRow *before, const ResultRow *after, const KnownFailure *known,
                                 Text *note) {
     bool failed = before && before->verdict == VERDICT_FAIL, alike = failed && row_has_cause(after, before->cause);
+    if (failed && *before->findings && *after->findings) {
+        size_t length = 0;
+        const char *added = list_first_missing(before->findings, after->findings, &length);
+        alike = !added;
+        if (added && !(known && !known->cause)) {
+            text_printf(note, "the baseline has no '%.*s'", (int)length, added);
+            return CHANGE_NEW_FAILURE;
+        }
+    }
     if (alike && !(known && !known->cause) && had_same_inputs(before, after) && failure_has_grown(before, after, note))
         return CHANGE_DEGRADED;
     if (known || (!alike && row_fails_as_expected(after))) {
@@ -263,7 +272,7 @@ static bool pair_rows(Comparison *comparison) {
 
 /* Whether the subject answered every call, so that the row's figures would show it getting worse. */
 static bool got_through(const ResultRow *row) {
-    return row->verdict == VERDICT_PASS || row_has_wrong_values(row);
+    return row->verdict == VERDICT_PASS || row_has_wrong_values(row) || (*row->findings && row->elements);
 }
 
 static bool check_subjects(Comparison *comparison) {

@@ -13,7 +13,7 @@ const char *const CAUSE_NAMES[] = {"",         "crash", "timeout", "protocol", "
 ResultRow row_blank(void) {
     ResultRow row = {.format = REPORT_FORMAT_VERSION};
     row.kernel = row.arch = row.label = row.spec = row.case_name = row.data = row.recipe = row.dispatch = "";
-    row.diagnosis = row.message = row.activations = row.model = row.for_kernel = row.left_out = "";
+    row.diagnosis = row.message = row.activations = row.model = row.for_kernel = row.left_out = row.findings = "";
     row.rms_error = row.max_error = row.envelope = row.gain = row.noise = row.total_error = NAN;
     return row;
 }
@@ -53,29 +53,32 @@ bool row_fails_as_expected(const ResultRow *row) {
     return row->expect && row_has_cause(row, row->expect);
 }
 
-/* Steps to the next value of a left_out list, from a length of 0. */
-static bool next_value(const char **value, size_t *length) {
-    *value += *length;
-    *value += *length && **value ? strlen(LEFT_OUT_SEPARATOR) : 0;
-    const char *end = strstr(*value, LEFT_OUT_SEPARATOR);
-    *length = end ? (size_t)(end - *value) : strlen(*value);
+/* Steps to the next item of a list, from a length of 0. */
+static bool next_item(const char **item, size_t *length) {
+    *item += *length;
+    *item += *length && **item ? strlen(LIST_SEPARATOR) : 0;
+    const char *end = strstr(*item, LIST_SEPARATOR);
+    *length = end ? (size_t)(end - *item) : strlen(*item);
     return *length > 0;
 }
 
-bool row_leaves_out(const ResultRow *row, const char *value, size_t length) {
-    const char *own = row->left_out;
-    for (size_t own_length = 0; next_value(&own, &own_length);)
-        if (own_length == length && memcmp(own, value, length) == 0)
+bool list_has(const char *list, const char *item, size_t length) {
+    for (size_t own_length = 0; next_item(&list, &own_length);)
+        if (own_length == length && memcmp(list, item, length) == 0)
             return true;
     return false;
 }
 
+const char *list_first_missing(const char *list, const char *items, size_t *length) {
+    for (*length = 0; next_item(&items, length);)
+        if (!list_has(list, items, *length))
+            return items;
+    return NULL;
+}
+
 bool row_leaves_out_as_much(const ResultRow *row, const ResultRow *other) {
-    const char *value = other->left_out;
-    for (size_t length = 0; next_value(&value, &length);)
-        if (!row_leaves_out(row, value, length))
-            return false;
-    return true;
+    size_t length;
+    return !list_first_missing(row->left_out, other->left_out, &length);
 }
 
 bool row_has_wrong_values(const ResultRow *row) {

@@ -66,6 +66,7 @@ typedef struct {
     bool missed_dispatch;   /* the case's own call did not report its expect_dispatch */
     bool optional;          /* it was generated or drawn at random, so only a failure counts */
     const char *left_out;   /* of a generated row, the values that the subject declined; this one stands in for it */
+    const char *findings;   /* if the emulator's sanitizer found anything, all that was wrong */
     Basis basis;
     double total_error; /* the RMS error against the layer with no activation quantised, on a sample of tokens */
     const Mismatch *mismatches;
@@ -87,8 +88,12 @@ int row_badness(const ResultRow *row);
 /* Whether the row has that cause, or would have been given it by the release that a stored file came from. */
 bool row_has_cause(const ResultRow *row, Cause cause);
 bool row_fails_as_expected(const ResultRow *row);
-#define LEFT_OUT_SEPARATOR " & "
-bool row_leaves_out(const ResultRow *row, const char *value, size_t length);
+/* `left_out` and `findings` are lists. */
+#define LIST_SEPARATOR " & "
+enum { FINDINGS_TEXT = 1024 };
+bool list_has(const char *list, const char *item, size_t length);
+/* The first of `items` that the list lacks, with its length; or NULL. */
+const char *list_first_missing(const char *list, const char *items, size_t *length);
 /* Whether `other` leaves out nothing that the row keeps. */
 bool row_leaves_out_as_much(const ResultRow *row, const ResultRow *other);
 /* Whether it failed by what it returned, not by an error. */

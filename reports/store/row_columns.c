@@ -38,6 +38,7 @@ const CsvColumn RESULT_COLUMNS[] = {
     {.name = "basis"},
     {.name = "total_error"},
     {.name = "left_out"},
+    {.name = "findings"},
     {0},
 };
 const CsvColumn MISMATCH_COLUMNS[] = {
@@ -102,6 +103,7 @@ void row_write_result(CsvWriter *writer, const ResultRow *row) {
     csv_put_text(writer, BASIS_NAMES[row->basis]);
     csv_put_number(writer, row->total_error, FIGURE_DIGITS);
     csv_put_text(writer, row->left_out);
+    csv_put_text(writer, row->findings);
     csv_end_row(writer);
 }
 

@@ -36,7 +36,8 @@ typedef enum {
     RESULT_OPTIONAL,
     RESULT_BASIS,
     RESULT_TOTAL_ERROR,
-    RESULT_LEFT_OUT
+    RESULT_LEFT_OUT,
+    RESULT_FINDINGS
 } ResultColumn;
 
 /* The other two files begin with the key of the row that they describe. */

@@ -22,7 +22,7 @@ static bool read_texts(const CsvTable *table, size_t line, ResultRow *row, Arena
         {RESULT_DISPATCH, &row->dispatch}, {RESULT_DIAGNOSIS, &row->diagnosis},
         {RESULT_MESSAGE, &row->message},   {RESULT_ACTIVATIONS, &row->activations},
         {RESULT_MODEL, &row->model},       {RESULT_FOR_KERNEL, &row->for_kernel},
-        {RESULT_LEFT_OUT, &row->left_out},
+        {RESULT_LEFT_OUT, &row->left_out}, {RESULT_FINDINGS, &row->findings},
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i].field = cell_text(table, line, (int)texts[i].column);

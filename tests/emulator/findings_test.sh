@@ -41,6 +41,15 @@ sanitizer_finds no_wait race "loads land as late" global_load_dword
 sanitizer_finds shared_output race "reverse order" "written more than once" global_store_dword
 sanitizer_finds plain_add race "reverse order" "first read to differ is of byte 0 of to"
 
+# One finding that stands hides neither another nor wrong values, and removing one is no regression.
+judge 1 no_barrier 1 --sanitize
+mv out racy
+ALSO=wrong judge 1 no_barrier 1 --sanitize --baseline racy
+printed "the baseline has no 'mismatch'"
+ALSO=read_past_end judge 1 no_barrier 1 --sanitize --baseline racy
+printed "the baseline has no 'overread of from'"
+expect 0 moecheck compare out racy
+
 # Whatever the subject calls its GPU, the rows say that it was emulated.
 judge 0 wild 0
 same "$(column out/results.csv arch)" gfx950-emu

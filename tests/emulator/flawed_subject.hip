@@ -146,13 +146,14 @@ bool run(void *, MoecheckRequest *request, const MoecheckLayer *loaded, const Mo
     auto *to = static_cast<int *>(moecheck_allocate(request, "to", WORDS * sizeof(int)));
     if (!from || !to || (!strcmp(name, "plain_add") && hipMemset(to, 0x3C, WORDS * sizeof(int)) != hipSuccess))
         return false;
+    const char *also = getenv("ALSO") ? getenv("ALSO") : "";
     for (const auto &probe : PROBES)
-        if (!strcmp(probe.name, name))
+        if (!strcmp(probe.name, name) || !strcmp(probe.name, also))
             probe.twins[flawed]<<<GROUPS, THREADS>>>(from, to);
     hipGraph_t graph;
     if (!strcmp(name, "odd_call") && flawed && hipGraphCreate(&graph, 0) != hipSuccess)
         return false;
-    layer<<<batch->tokens, THREADS>>>(w1, w2, *batch, loaded->top_k);
+    layer<<<batch->tokens, THREADS>>>(w1, w2, *batch, loaded->top_k - !strcmp(also, "wrong"));
     return true;
 }
 

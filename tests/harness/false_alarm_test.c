@@ -206,6 +206,7 @@ START_TEST(a_quantiser_that_is_not_the_nearest_is_found_in_the_class) {
     Totals totals = {0};
     judge_right_kernel(KERNELS_IN_CLASS, 1185, &totals);
     judge_right_kernel(KERNELS_IN_CLASS, 3819, &totals);
+    judge_right_kernel(KERNELS_IN_CLASS, 9615, &totals);
     ck_assert_int_eq(totals.alarms, 0);
 }
 END_TEST

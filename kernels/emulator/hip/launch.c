@@ -107,8 +107,12 @@ static void run(Runtime *runtime, const Dispatch *dispatch) {
     bool whole = runtime->sanitizes ? sanitizer_run(dispatch, &findings)
                                     : grid_run(&(Run){.dispatch = dispatch, .findings = &findings});
     for (int kind = 0; kind < FOUND_KINDS; kind++)
-        for (int i = 0; i < findings.counts[kind]; i++)
-            runtime_report(FINDING_NAMES[kind], findings.found[kind][i].message);
+        for (const Finding *found = findings.found[kind]; found < findings.found[kind] + findings.counts[kind];
+             found++) {
+            char heading[sizeof found->topic + 16];
+            snprintf(heading, sizeof heading, "%s%s%s", FINDING_NAMES[kind], *found->topic ? " " : "", found->topic);
+            runtime_report(heading, found->message);
+        }
     if (!whole)
         _Exit(EXIT_FAILURE);
 }

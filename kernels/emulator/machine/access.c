@@ -11,14 +11,17 @@ static void report(Wave *wave, const Instruction *instruction, FindingKind kind,
     Run *run = wave->group->run;
     if (kind != FOUND_CRASH && !(run->reports_bounds && findings_want(run->findings, kind, instruction)))
         return;
-    Text what = {0};
+    Text what = {0}, topic = {0};
+    text_printf(&topic, "of ");
+    describe_place(&topic, run->dispatch, address);
     text_printf(&what, "the kernel %s %d byte%s at ", writes ? "writes" : "reads", bytes, bytes == 1 ? "" : "s");
     describe_address(&what, run->dispatch, address);
     if (kind == FOUND_CRASH)
         wave_stop(wave, instruction, kind, text_string(&what));
     else
-        findings_add(run->findings, kind, run->dispatch, instruction, text_string(&what));
+        findings_add_about(run->findings, kind, run->dispatch, instruction, text_string(&what), text_string(&topic));
     text_free(&what);
+    text_free(&topic);
 }
 
 static bool save_region(Wave *wave, const Instruction *instruction, Region *region) {

@@ -16,10 +16,16 @@ bool findings_want(const Findings *findings, FindingKind kind, const Instruction
 
 void findings_add(Findings *findings, FindingKind kind, const Dispatch *dispatch, const Instruction *instruction,
                   const char *what) {
+    findings_add_about(findings, kind, dispatch, instruction, what, "");
+}
+
+void findings_add_about(Findings *findings, FindingKind kind, const Dispatch *dispatch, const Instruction *instruction,
+                        const char *what, const char *topic) {
     if (!findings_want(findings, kind, instruction))
         return;
     Finding *finding = &findings->found[kind][findings->counts[kind]++];
     finding->instruction = instruction;
+    snprintf(finding->topic, sizeof finding->topic, "%.*s", (int)strcspn(topic, ":;\n"), topic);
     snprintf(finding->message, sizeof finding->message, "%s: `%s` at 0x%" PRIx32 " in %s", what, instruction->text,
              instruction->address, dispatch->name);
 }
@@ -41,18 +47,28 @@ static void describe_region(Text *text, const Dispatch *dispatch, const Region *
     text_printf(text, "a buffer");
 }
 
-void describe_address(Text *text, const Dispatch *dispatch, uint64_t address) {
-    uint32_t low = (uint32_t)address;
+void describe_place(Text *text, const Dispatch *dispatch, uint64_t address) {
+    uint64_t aperture = address - (uint32_t)address;
     const Region *region = heap_find(dispatch->heap, address);
-    if (address - low == LDS_APERTURE) {
-        text_printf(text, "byte %" PRIu32 " of LDS (%" PRIu32 " bytes)", low, dispatch->lds_bytes);
-    } else if (address - low == SCRATCH_APERTURE) {
-        text_printf(text, "byte %" PRIu32 " of scratch (%" PRIu32 " bytes)", low, dispatch->descriptor.scratch_bytes);
-    } else if (region) {
-        text_printf(text, "byte %" PRId64 " of ", (int64_t)(address - region->start));
+    if (aperture == LDS_APERTURE || aperture == SCRATCH_APERTURE)
+        text_printf(text, aperture == LDS_APERTURE ? "LDS" : "scratch");
+    else if (region)
         describe_region(text, dispatch, region);
-        text_printf(text, " (%" PRIu64 " bytes)", region->end - region->start);
-    } else {
-        text_printf(text, "address 0x%" PRIx64 ", which is in no buffer", address);
+}
+
+void describe_address(Text *text, const Dispatch *dispatch, uint64_t address) {
+    uint64_t start = address - (uint32_t)address;
+    uint64_t bytes = start == LDS_APERTURE ? dispatch->lds_bytes : dispatch->descriptor.scratch_bytes;
+    if (start != LDS_APERTURE && start != SCRATCH_APERTURE) {
+        const Region *region = heap_find(dispatch->heap, address);
+        if (!region) {
+            text_printf(text, "address 0x%" PRIx64 ", which is in no buffer", address);
+            return;
+        }
+        start = region->start;
+        bytes = region->end - start;
     }
+    text_printf(text, "byte %" PRId64 " of ", (int64_t)(address - start));
+    describe_place(text, dispatch, address);
+    text_printf(text, " (%" PRIu64 " bytes)", bytes);
 }

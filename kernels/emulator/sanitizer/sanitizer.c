@@ -4,6 +4,8 @@
 #include "kernels/emulator/machine/grid.h"
 #include "kernels/emulator/sanitizer/blame.h"
 
+#include <string.h>
+
 typedef struct {
     Schedule schedule;
     const char *condition;
@@ -30,7 +32,10 @@ static void report_race(const Dispatch *dispatch, const Variation *variation, co
     const Instruction *instruction = variation->schedule.late_below
                                          ? blame_late_load(dispatch, &what)
                                          : blame_order(dispatch, variation->schedule, outcome->first_difference, &what);
-    findings_add(findings, FOUND_RACE, dispatch, instruction, text_string(&what));
+    char topic[sizeof findings->found[0]->topic];
+    snprintf(topic, sizeof topic, "at %.*s if %s", (int)strcspn(instruction->text, " "), instruction->text,
+             variation->condition);
+    findings_add_about(findings, FOUND_RACE, dispatch, instruction, text_string(&what), topic);
     text_free(&what);
 }
 
