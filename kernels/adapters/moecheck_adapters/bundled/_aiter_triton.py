@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .. import Call, Kernel, Layer, Unsupported
 from ..environment import default_device, device_arch
@@ -31,6 +33,16 @@ Arguments = dict[str, Any]
 Forward = Callable[[Tensor, Arguments, Arguments], Tensor]
 
 
+def _tile_tables(counts: Tensor, block_m: int, most_tiles: int) -> Any:
+    """aiter's compute_expt_data_torch holds these in fp32, which garbles an expert's tiles from the 257th on."""
+    tiles = (counts + block_m - 1) // block_m
+    first_rows, first_tiles = (pad(sizes.cumsum(0), (1, 0)).int() for sizes in (counts, tiles))
+    experts = torch.repeat_interleave(tiles)
+    places = torch.arange(len(experts), device=counts.device) - first_tiles[experts]
+    owners = pad((places << 16) + experts, (0, most_tiles - len(experts)), value=-1).int()
+    return routing.ExptData(counts, first_rows, first_tiles, owners)
+
+
 def _route(layer: Layer, call: Call) -> tuple[Any, Tensor, Tensor]:
     if call.logits is not None:
         data, gather, scatter = routing.routing(call.logits, layer.top_k)
@@ -38,9 +50,9 @@ def _route(layer: Layer, call: Call) -> tuple[Any, Tensor, Tensor]:
     counts, gather, scatter, weights = sort_routes(layer, call.topk_ids, call.topk_weights)
     # The tile height that `routing` would choose.
     block_m = max(16, min(1 << (max(1, len(gather) // layer.experts) - 1).bit_length(), 128))
-    tables = routing.compute_expt_data_torch(counts.cpu(), layer.experts, len(gather), block_m)
-    tables = routing.ExptData(**{name: table.to(layer.device) for name, table in vars(tables).items()})
-    return routing.RoutingData(block_m, weights, counts, layer.experts, layer.top_k, tables), gather, scatter
+    data = routing.RoutingData(block_m, weights, counts, layer.experts, layer.top_k)
+    data.expt_data = _tile_tables(counts, block_m, data.n_blocks(len(gather), block_m))
+    return data, gather, scatter
 
 
 def _gfx1250_scale_width(module: Path) -> int:
