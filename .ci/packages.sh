@@ -2,10 +2,11 @@
 # What moecheck needs, by Debian's names, and a way to install it.
 BUILD_PACKAGES=(build-essential cmake ninja-build libopenblas-dev libcsv-dev libjansson-dev librandom123-dev)
 TEST_PACKAGES=(check pkg-config git python3)
+WHEEL_PACKAGES=(python3-pip python3-venv)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck python3-venv)
-PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0)
+PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0 pytest)
 # Libraries that formats and checkpoints are held to. They go beside torch.
-PYTHON_PEERS=(torchao==0.18.0 transformers==5.27.1 compressed-tensors==0.21.0)
+PYTHON_PEERS=(torchao==0.18.0 transformers==5.27.1 compressed-tensors==0.21.0 pytest)
 # What the upstream code in the contract tests cannot do without.
 CONTRACT_PEERS=(pandas msgspec pydantic)
 # The emulator, and the AMD build of the kernels.

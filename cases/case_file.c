@@ -19,7 +19,7 @@ static bool parse_table(CaseFile *file, const char *path, const char *bytes, siz
     if ((file->is_aiter = aiter_table_recognise(&file->table)))
         return ok;
     csv_table_free(&file->table);
-    static const char *const late_keys[] = {"dtype", "smooth", "gate_cap", "up_cap", "nan_rows_zeroed", NULL};
+    static const char *const late_keys[] = {"dtype", "smooth", "gate_cap", "up_cap", "nan_rows_zeroed", "op", "scoring", "renormalize", "routed_scale", "expert_groups", "kept_groups", "sort_block", NULL};
     return csv_table_parse(&file->table, path, bytes, count, &(CsvSchema){SPEC_KEY_NAMES, .late_names = late_keys},
                            error);
 }
@@ -44,11 +44,10 @@ static bool set_cell(Sweep *sweep, const CsvTable *table, size_t row, int column
     const char *cell = csv_table_text(table, row, column), *option = sweep_option_key(table->names[column]);
     if (parse_is_blank(cell) || (column >= KEY_COUNT && !option))
         return true;
-    if (column == KEY_DTYPE && !strchr(cell, '|') &&
-        !spec_key_set(&(Spec){0}, KEY_DTYPE, cell, table->numbers, error)) {
-        /* Files from before the key existed use this column for remarks such as w4a8. */
-        spec_list_note(sweep->list, "%s:%d: dtype '%.100s' is neither bf16 nor fp16, and is ignored", table->path,
-                       csv_table_line(table, row), cell);
+    if (spec_value_is_remark(column, cell)) {
+        spec_list_note(sweep->list, "%s:%d: %s '%.100s' is %s, and is ignored", table->path, csv_table_line(table, row),
+                       SPEC_KEY_NAMES[column].name, cell,
+                       column == KEY_DTYPE ? "neither bf16 nor fp16" : "none of moecheck's operations");
         return true;
     }
     if (!option)

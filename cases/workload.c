@@ -4,6 +4,7 @@
 
 #include "cases/checkpoint/checkpoint.h"
 #include "cases/generate/routing.h"
+#include "cases/spec/spec_keys.h"
 
 #include <math.h>
 #include <omp.h>
@@ -56,7 +57,9 @@ static bool same_options(const Spec *a, const Spec *b) {
 }
 
 bool workload_same_layer(const Spec *a, const Spec *b) {
-    return a->hidden == b->hidden && a->intermediate == b->intermediate && a->experts == b->experts &&
+    return a->operation == b->operation && a->sort_block == b->sort_block && a->scoring == b->scoring &&
+ a->renormalize == b->renormalize && a->routed_scale == b->routed_scale && a->expert_groups == b->expert_groups && a->kept_groups == b->kept_groups &&
+ a->hidden == b->hidden && a->intermediate == b->intermediate && a->experts == b->experts &&
            a->top_k == b->top_k && a->shared == b->shared && a->weights == b->weights &&
            a->activations == b->activations && a->glu == b->glu && a->alpha == b->alpha && a->limit == b->limit &&
            a->beta == b->beta && a->bias == b->bias && a->weight_at == b->weight_at && a->tp == b->tp &&
@@ -86,19 +89,21 @@ static int real_tokens(const Spec *spec, int tokens) {
 
 static void fill_batch(const Workload *workload, CallChoice choice, Batch *batch, double *scratch) {
     const Spec *spec = &workload->spec;
-    size_t hidden = (size_t)spec->hidden, top_k = (size_t)spec->top_k;
-    int real = real_tokens(spec, batch->tokens);
+    size_t width = layer_input_width(&workload->layer), top_k = (size_t)spec->top_k;
+    int real = real_tokens(spec, batch->tokens), rows = layer_input_rows(&workload->layer);
 #pragma omp parallel for if (batch->tokens > 64)
     for (int token = 0; token < batch->tokens; token++) {
         int index = token_index(spec, choice, token);
         route_token(workload->generator, spec->routing, index, batch->ids + token * top_k,
                     batch->weights + token * top_k);
-        if (token < real)
-            generate_token(workload->generator, index, scratch + omp_get_thread_num() * hidden,
-                           batch->x + token * hidden);
+        if (!spec_key_matters(spec, KEY_TOP_K))
+            batch->weights[token] = 1;
+        for (int row = 0; token < real && row < rows; row++)
+            generate_token(workload->generator, index * rows + row, scratch + omp_get_thread_num() * width,
+                           batch->x + token * width + row * (width / rows));
     }
-    avoid_scaled_ties(&workload->layer, batch->x, real);
-    for (size_t i = real * hidden; i < batch->tokens * hidden; i++)
+    avoid_scaled_ties(&workload->layer, batch->x, real * rows);
+    for (size_t i = real * width; i < batch->tokens * width; i++)
         batch->x[i] = spec->dtype == ELEMENT_BF16 ? BF16_NAN : FP16_NAN;
     if (spec->nan_rows_zeroed)
         memset(batch->weights + real * top_k, 0, (batch->tokens - real) * top_k * sizeof *batch->weights);
@@ -138,11 +143,6 @@ static bool aim_at_rank(const Workload *workload, Batch *batch, const Batch *pre
     return best > 0;
 }
 
-/* A router gives NaN of either sign for a padding row, and a server may mask one. Top-k orders each differently. */
-static float padding_logit(int number) {
-    return number % 3 == 0 ? NAN : number % 3 == 1 ? -INFINITY : -NAN;
-}
-
 bool workload_draw(const Workload *workload, CallChoice choice, bool by_logits, DrawnBatch *drawn, Arena *arena,
                    Error *error) {
     const Spec *spec = &workload->spec;
@@ -150,7 +150,7 @@ bool workload_draw(const Workload *workload, CallChoice choice, bool by_logits, 
     *drawn = (DrawnBatch){.pool_index = ARENA_NEW(arena, int, tokens),
                           .router_logits = by_logits ? ARENA_NEW(arena, float, (size_t)tokens * spec->experts) : NULL};
     Batch *batch = &drawn->batch;
-    double *scratch = ARENA_NEW(arena, double, (size_t)omp_get_max_threads() * spec->hidden);
+    double *scratch = ARENA_NEW(arena, double, omp_get_max_threads() * layer_input_width(&workload->layer));
     if (!batch_allocate(batch, &workload->layer, tokens, arena, error))
         return false;
     if (arena->failed)

@@ -2,6 +2,15 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 
+if(MOECHECK_STATIC)
+  add_link_options(-static-libgcc -static-libstdc++)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libgomp.a OUTPUT_VARIABLE static_openmp
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU AND EXISTS ${static_openmp})
+    set_target_properties(OpenMP::OpenMP_C PROPERTIES INTERFACE_LINK_LIBRARIES "${static_openmp};${CMAKE_DL_LIBS}")
+  endif()
+endif()
+
 function(find_dependency_or_explain name header package)
   find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name})
   if(MOECHECK_STATIC)

@@ -17,6 +17,7 @@ static const struct {
     [DTYPE_I32] = {"I32", 4},
     [DTYPE_I64] = {"I64", 8},
     [DTYPE_F8_E4M3] = {"F8_E4M3", 1},
+    [DTYPE_F8_E4M3FNUZ] = {"F8_E4M3FNUZ", 1},
     [DTYPE_F8_E8M0] = {"F8_E8M0", 1},
     [DTYPE_F16] = {"F16", 2},
     [DTYPE_BF16] = {"BF16", 2},

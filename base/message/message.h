@@ -13,6 +13,7 @@ typedef enum {
     DTYPE_I32,
     DTYPE_I64,
     DTYPE_F8_E4M3,
+    DTYPE_F8_E4M3FNUZ,
     DTYPE_F8_E8M0,
     DTYPE_F16,
     DTYPE_BF16,

@@ -37,6 +37,31 @@ double tensor_value(const Tensor *tensor, size_t index) {
     }
 }
 
+void tensor_floats(const Tensor *tensor, size_t first, int count, float *values) {
+    const uint8_t *bytes = tensor->data;
+    if (tensor->dtype == DTYPE_U8 || tensor->dtype == DTYPE_F8_E8M0)
+        for (int i = 0; i < count; i++)
+            values[i] = e8m0_decode(bytes[first + i]);
+    else
+        for (int i = 0; i < count; i++)
+            values[i] = (float)tensor_value(tensor, first + i);
+}
+
+size_t tensor_columns(const Tensor *tensor) {
+    return tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
+}
+
+size_t tensor_rows(const Tensor *tensor) {
+    return tensor_columns(tensor) ? tensor_elements(tensor) / tensor_columns(tensor) : 0;
+}
+
+void tensor_describe(const Tensor *tensor, Text *text) {
+    text_printf(text, "%s [", dtype_name(tensor->dtype));
+    for (int i = 0; i < tensor->rank; i++)
+        text_printf(text, "%s%zu", i ? "," : "", tensor->shape[i]);
+    text_printf(text, "]");
+}
+
 bool tensor_has_rows(const Tensor *tensor, size_t rows, size_t columns) {
     size_t leading = 1;
     for (int i = 0; i < tensor->rank && leading != rows; i++)
@@ -51,10 +76,8 @@ bool tensor_mismatch(const Tensor *tensor, Error *error, const char *expected, .
     vsnprintf(wanted, sizeof wanted, expected, arguments);
     va_end(arguments);
     Text shape = {0};
-    for (int i = 0; i < tensor->rank; i++)
-        text_printf(&shape, "%s%zu", i ? "," : "", tensor->shape[i]);
-    error_format(error, "tensor '%.200s' is %s [%s]; expected %s", tensor->name, dtype_name(tensor->dtype),
-                 text_string(&shape), wanted);
+    tensor_describe(tensor, &shape);
+    error_format(error, "tensor '%.200s' is %s; expected %s", tensor->name, text_string(&shape), wanted);
     text_free(&shape);
     return false;
 }

@@ -92,6 +92,17 @@ static bool add_named_row(Factors *factors, const char *name, char *values, Erro
     return true;
 }
 
+/* Whether the operation has a use for any, or all, of the keys that a cell of the table sets. */
+static bool has_use_for(const Factors *factors, const char *cell, bool for_all, Arena *arena) {
+    Spec spec = {.operation = factors->operation};
+    for (char *rest = arena_strdup(arena, cell), *setting; (setting = strsep(&rest, ",|&"));) {
+        int key = csv_columns_find(SPEC_KEY_NAMES, trimmed(strsep(&setting, "=")));
+        if (key >= 0 && spec_key_matters(&spec, (SpecKey)key) != for_all)
+            return !for_all;
+    }
+    return for_all;
+}
+
 static bool read_table(Factors *factors, Error *error) {
     enum { NAME, ONE_OF, ALL_OF };
     static const CsvColumn columns[] = {{"name", NULL, true}, {"one_of", NULL, true}, {"all_of", NULL, true}, {0}};
@@ -101,6 +112,9 @@ static bool read_table(Factors *factors, Error *error) {
     for (size_t row = 0; ok && row < table.rows; row++) {
         bool is_factor = *csv_table_text(&table, row, ONE_OF);
         char *values = arena_strdup(&factors->arena, csv_table_text(&table, row, is_factor ? ONE_OF : ALL_OF));
+        /* The first factor is N, which every operation has. */
+        if (values && row && !has_use_for(factors, values, !is_factor, &factors->arena))
+            continue;
         ok = (values || FAIL_NO_MEMORY(error)) &&
              (is_factor ? add_factor(factors, values, error)
                         : add_named_row(factors, csv_table_text(&table, row, NAME), values, error));
@@ -135,6 +149,13 @@ static bool add_option(Factors *factors, const char *word, Error *error) {
 
 bool factors_read(Factors *factors, Error *error) {
     factors->pinned = (Value){.text = factors->pins, .factor = NO_FACTOR};
+    Operation operation = factors->operation;
+    const char *formats = operation_has(operation, STEPS_GEMM)
+                              ? arena_printf(&factors->arena, "%s-%s-", factors->weights->name, factors->activations->name)
+                          : operation_has(operation, STEPS_QUANTIZE) ? arena_printf(&factors->arena, "%s-", factors->activations->name) : "";
+    factors->prefix = operation == OPERATION_MOE ? formats : arena_printf(&factors->arena, "%s-%s", OPERATION_NAMES[operation], formats);
+    if (factors->arena.failed)
+        return FAIL_NO_MEMORY(error);
     if (!read_table(factors, error))
         return false;
     if (!parse_value(&factors->pinned, &factors->arena, error) || !makes_a_case(factors, &(ValueSet){0}, error))
@@ -223,7 +244,8 @@ bool factors_make_case(const Factors *factors, const Combination *row, SpecList 
     snprintf(rank, sizeof rank, "%ld",
              decided_number(&layers, "ep_rank", "0") * decided_number(&layers, "tp", "1") +
                  decided_number(&layers, "tp_rank", "0"));
-    const KeyValue defaults[] = {{"weights", factors->weights->name},
+    const KeyValue defaults[] = {{"op", OPERATION_NAMES[factors->operation]},
+{"weights", factors->weights->name},
                                  {"activations", factors->activations->name},
                                  {"rank", rank},
                                  {"repeats", "1"}};
@@ -240,7 +262,9 @@ bool factors_make_case(const Factors *factors, const Combination *row, SpecList 
     if (!ok)
         return false;
     Spec *spec = &list->specs[list->count - 1];
-    spec->name = arena_printf(&list->arena, "%s-%s-%s", spec->weights->name, spec->activations->name, row->name);
+    spec->name = arena_printf(&list->arena, "%s%s", factors->prefix, row->name);
+    if (spec->operation != factors->operation)
+        return FAIL(error, "choose the operation with --op");
     if (spec->weights != factors->weights || spec->activations != factors->activations)
         return FAIL(error, "choose the formats with --weights and --activations");
     if (spec->data == DATA_ALL || spec->reduce != REDUCE_NONE)
@@ -260,9 +284,11 @@ double factors_cost(const Factors *factors, const ValueSet *values) {
         double tokens = list.specs->tokens;
         for (int call = 0; call < list.specs->call_count; call++)
             tokens += list.specs->calls[call];
-        double expert = 3.0 * layer.hidden * layer.intermediate, routes = tokens * layer.top_k;
+        double matrices = 2 * layer_has(&layer, STEP_FIRST_GEMM) + layer_has(&layer, STEP_SECOND_GEMM);
+        double expert = matrices * layer.hidden * layer.intermediate, routes = tokens * layer.top_k;
         cost = expert * (routes / layer.ep + WEIGHT * layer.experts) +
-               layer.hidden * (OUTPUT * tokens + ROUTE_OUTPUT * routes);
+               layer_output_width(&layer) * (OUTPUT * tokens + ROUTE_OUTPUT * routes) +
+               (layer.operation == OPERATION_MOE ? 0 : OUTPUT * tokens * (double)layer_input_width(&layer));
     }
     spec_list_free(&list);
     return cost;

@@ -27,11 +27,13 @@ typedef struct {
 
 /* Set the first group of fields and zero the rest. */
 typedef struct {
+    Operation operation;
     const Format *weights, *activations;
     const char *options; /* "KEY=VALUE KEY=VALUE", as in a hello */
     const char *pins;    /* "KEY=VALUE,KEY=VALUE": every row has these, and no value that sets their keys */
     uint64_t seed;
 
+    const char *prefix; /* of every row's name */
     Value values[MOST_VALUES], pinned;
     int value_count, factor_count;
     Combination *named_rows;

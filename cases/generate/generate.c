@@ -43,6 +43,8 @@ static void set_static_scales(const Generator *generator, Layer *layer) {
     double reach = lesser(layer->limit, 2.5 * generator->gate_rms);
     if (layer->x_scale == 0)
         layer->x_scale = static_scale(generator, x_amax, random.word[0]);
+    if (!layer_has(layer, STEP_FIRST_GEMM))
+        layer->mid_scale = layer->x_scale;
     if (layer->mid_scale == 0)
         layer->mid_scale = static_scale(generator, glu_size(layer, reach, reach + fabs(layer->beta)), random.word[1]);
 }
@@ -51,6 +53,7 @@ void generator_init(Generator *generator, Layer *layer, DataFamily family, uint6
     generator->seed = seed;
     generator->family = family;
     generator->layer = *layer;
+    generator->columns = layer_input_columns(layer);
     generator->gate_rms = choose_gate_rms(layer, family);
     generator->x_rms = family == DATA_LATTICE ? sqrt(1.0 / 8) : 1;
     if (!layer->source.read_weights) {

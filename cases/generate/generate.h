@@ -10,6 +10,7 @@ typedef struct Generator {
     uint64_t seed;
     DataFamily family;
     Layer layer;
+    int columns;     /* in a row of the input */
     double gate_rms; /* of the pre-activations in the rows with the largest scales */
     double x_rms;
     int first_exponent, second_exponent; /* of the largest scales in W1 and W2 */
@@ -27,7 +28,7 @@ void generate_values(const void *generator, WeightPart part, WeightWindow window
 /* Fills the tables. Returns the RMS of a row's values when its largest scale is 1. */
 double generate_tables(Generator *generator);
 
-/* x[hidden], in the layer's dtype. `values` is scratch of the same length. */
+/* One row of x, in the layer's dtype. `values` is scratch of the same length. */
 void generate_token(const Generator *generator, int index, double *values, uint16_t *x);
 /* Under a dynamic scale a tie cannot be judged, so values that would land on one move a step towards zero. */
 void avoid_scaled_ties(const Layer *layer, uint16_t *x, int tokens);

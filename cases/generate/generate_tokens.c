@@ -11,7 +11,7 @@ static Draw block_draw(const Generator *generator, int index, int block) {
 
 static void fill_normal(const Generator *generator, int index, double *values) {
     Draw random = {{0}};
-    for (int i = 0; i < generator->layer.hidden; i++) {
+    for (int i = 0; i < generator->columns; i++) {
         if (i % 4 == 0)
             random = draw(generator->seed, STREAM_TOKEN, (uint32_t)index, (uint32_t)i, 0);
         values[i] = generator->x_rms * gaussian(random.word[i % 4]);
@@ -21,7 +21,7 @@ static void fill_normal(const Generator *generator, int index, double *values) {
 /* One ±1 in each group of 8, at a place that moves with the index: any 8 consecutive tokens touch every k. */
 static void make_lattice(const Generator *generator, int index, double *values) {
     uint32_t place = 0;
-    for (int i = 0; i < generator->layer.hidden; i++) {
+    for (int i = 0; i < generator->columns; i++) {
         if (i % LATTICE_STRIDE == 0)
             place = (draw(generator->seed, STREAM_LAYER, 1, (uint32_t)i, 0).word[0] + (uint32_t)index) % LATTICE_STRIDE;
         values[i] = (uint32_t)i % LATTICE_STRIDE == place ? copysign(1, values[i]) : 0;
@@ -29,19 +29,19 @@ static void make_lattice(const Generator *generator, int index, double *values) 
 }
 
 static void make_outliers(const Generator *generator, double *values) {
-    int hidden = generator->layer.hidden;
+    int columns = generator->columns;
     double rms = generator->x_rms, square_sum = 0;
-    for (int i = 0; i < hidden; i++)
+    for (int i = 0; i < columns; i++)
         values[i] *= 0.4 + 0.25 * (values[i] / rms) * (values[i] / rms);
     Draw channels = draw(generator->seed, STREAM_LAYER, 2, 0, 0);
-    for (int i = 0; i < MIN(MASSIVE_CHANNELS, 1 + hidden / 512); i++) {
-        double *value = &values[pick(channels.word[i], hidden)];
+    for (int i = 0; i < MIN(MASSIVE_CHANNELS, 1 + columns / 512); i++) {
+        double *value = &values[pick(channels.word[i], columns)];
         *value = (i % 2 ? rms : -rms) * MASSIVE_FACTOR + *value;
     }
-    for (int i = 0; i < hidden; i++)
+    for (int i = 0; i < columns; i++)
         square_sum += values[i] * values[i];
-    for (int i = 0; i < hidden; i++)
-        values[i] *= rms * sqrt(hidden / square_sum);
+    for (int i = 0; i < columns; i++)
+        values[i] *= rms * sqrt(columns / square_sum);
 }
 
 /* Midpoints of the activation format's grid, in blocks whose maximum gives every usual rule the same scale. */
@@ -50,7 +50,7 @@ static void make_ties(const Generator *generator, int index, double *values) {
     const Format *format = generator->layer.activations;
     bool for_fp4 = format == ACTIVATIONS_MXFP4 || (format == ACTIVATIONS_AUTO && index % 16 < 8);
     double unit = binade(generator->x_rms) / 2;
-    for (int i = 0; i < generator->layer.hidden; i++) {
+    for (int i = 0; i < generator->columns; i++) {
         uint32_t word = draw(generator->seed, STREAM_TOKEN, (uint32_t)index, (uint32_t)i, 1).word[0];
         double tie = for_fp4 ? e2m1_ties[word % 8] : (17 + 2 * (word % 8)) / 16.0 * (word & 8 ? 2 : 1);
         if (ELEMENTS[format->code].mantissa_bits == 2)
@@ -62,10 +62,10 @@ static void make_ties(const Generator *generator, int index, double *values) {
 /* Each block's maximum is on a scale rule's threshold, or one bf16 step to either side. */
 static void make_boundaries(const Generator *generator, int index, double *values) {
     static const double thresholds[] = {1, 1.375, 1.5, 1.75, 1.875, 1.9375};
-    int hidden = generator->layer.hidden;
-    for (int start = 0; start < hidden; start += MX_BLOCK) {
+    int columns = generator->columns;
+    for (int start = 0; start < columns; start += MX_BLOCK) {
         Draw random = block_draw(generator, index, start);
-        int length = MIN(MX_BLOCK, hidden - start);
+        int length = MIN(MX_BLOCK, columns - start);
         double fraction =
             thresholds[pick(random.word[0], COUNT_OF(thresholds))] + (pick(random.word[1], 3) - 1) / 128.0;
         double amax = fraction * binade(2 * generator->x_rms);
@@ -77,10 +77,10 @@ static void make_boundaries(const Generator *generator, int index, double *value
 }
 
 static void make_overflows(const Generator *generator, int index, double *values) {
-    int hidden = generator->layer.hidden;
-    for (int start = 0; start < hidden; start += 256) {
+    int columns = generator->columns;
+    for (int start = 0; start < columns; start += 256) {
         Draw random = block_draw(generator, index, start);
-        double *value = &values[start + pick(random.word[0], MIN(256, hidden - start))];
+        double *value = &values[start + pick(random.word[0], MIN(256, columns - start))];
         *value = copysign(generator->layer.x_scale * (static_range(generator->layer.activations) / 448) *
                               (500 + pick(random.word[1], 400)),
                           *value);
@@ -88,11 +88,11 @@ static void make_overflows(const Generator *generator, int index, double *values
 }
 
 static void make_zero_blocks(const Generator *generator, int index, double *values) {
-    int hidden = generator->layer.hidden, block = hidden > FP8_BLOCK ? FP8_BLOCK : MX_BLOCK;
-    int emptied = pick(block_draw(generator, index, 0).word[1], CEIL_DIV(hidden, block));
-    for (int start = 0; start < hidden; start += MX_BLOCK)
+    int columns = generator->columns, block = columns > FP8_BLOCK ? FP8_BLOCK : MX_BLOCK;
+    int emptied = pick(block_draw(generator, index, 0).word[1], CEIL_DIV(columns, block));
+    for (int start = 0; start < columns; start += MX_BLOCK)
         if (start / block == emptied || pick(block_draw(generator, index, start).word[0], 4) == 0)
-            memset(values + start, 0, (size_t)MIN(MX_BLOCK, hidden - start) * sizeof *values);
+            memset(values + start, 0, (size_t)MIN(MX_BLOCK, columns - start) * sizeof *values);
 }
 
 /* As quiet as the format allows: right kernels floor the maxima of dynamic FP8 scales at up to 2^-9, and a static scale
@@ -121,7 +121,7 @@ static void make_edge(const Generator *generator, int index, double *values) {
     case 6: factor = has_dynamic_scales(generator->layer.activations) ? 1 : 3; break;
     default: break;
     }
-    for (int i = 0; i < generator->layer.hidden; i++)
+    for (int i = 0; i < generator->columns; i++)
         values[i] *= factor;
 }
 
@@ -135,7 +135,7 @@ void generate_token(const Generator *generator, int index, double *values, uint1
         make_edge(generator, index, values);
     /* Tokens that do not overflow show why the others fail. */
     double factor = generator->family == DATA_LOUD && index % 3 == 2 ? 0x1p-3 : 1;
-    for (int i = 0; i < generator->layer.hidden; i++)
+    for (int i = 0; i < generator->columns; i++)
         x[i] = half_from_double(generator->layer.dtype, factor * values[i]);
 }
 
@@ -159,17 +159,17 @@ static void avoid_ties_in_block(const Layer *layer, uint16_t *x, size_t count) {
 
 void avoid_scaled_ties(const Layer *layer, uint16_t *x, int tokens) {
     const Format *format = layer->activations;
-    int hidden = layer->hidden, block = format == ACTIVATIONS_AUTO ? FP8_BLOCK : format->block;
+    int columns = layer_input_columns(layer), block = format == ACTIVATIONS_AUTO ? FP8_BLOCK : format->block;
     if (format_ties_tokens(format)) {
-        avoid_ties_in_block(layer, x, (size_t)tokens * hidden);
+        avoid_ties_in_block(layer, x, (size_t)tokens * columns);
     } else if (has_dynamic_scales(format)) {
 #pragma omp parallel for
         for (int token = 0; token < tokens; token++) {
-            uint16_t *row = x + (size_t)token * hidden;
+            uint16_t *row = x + (size_t)token * columns;
             if (!format->block)
-                avoid_ties_in_block(layer, row, (size_t)hidden);
-            for (int start = 0; block && start < hidden; start += block)
-                avoid_ties_in_block(layer, row + start, (size_t)MIN(block, hidden - start));
+                avoid_ties_in_block(layer, row, (size_t)columns);
+            for (int start = 0; block && start < columns; start += block)
+                avoid_ties_in_block(layer, row + start, (size_t)MIN(block, columns - start));
         }
     }
 }

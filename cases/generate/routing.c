@@ -109,3 +109,20 @@ void route_by_logits(const Generator *generator, int index, const int32_t *ids, 
         weights[slot] /= total;
     }
 }
+
+float padding_logit(int number) {
+    return number % 3 == 0 ? NAN : number % 3 == 1 ? -INFINITY : -NAN;
+}
+
+/* In `loud` the exponential of a logit overflows fp32. */
+void generate_logits(const Generator *generator, const Batch *batch, int call, float *logits, float *bias) {
+    size_t experts = (size_t)generator->layer.experts;
+    for (int token = 0; token < batch->tokens; token++) {
+        bool is_padding = batch_is_padding(batch, &generator->layer, token);
+        for (size_t i = token * experts; i < (token + 1) * experts; i++)
+            logits[i] = is_padding ? padding_logit(batch->tokens - token + call)
+                                   : bf16_to_float(batch->x[i]) * (generator->family == DATA_LOUD ? 64.0F : 2.0F);
+    }
+    for (uint32_t expert = 0; expert < experts; expert++)
+        bias[expert] = (float)round_bf16((uniform(draw(generator->seed, STREAM_LAYER, 4, expert, 0).word[0]) - 0.5) / 2);
+}

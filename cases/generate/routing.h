@@ -14,3 +14,8 @@ const char *logits_obstacle(const Spec *spec);
 /* Replaces one token's weights with ones that sum to 1, and writes logits[global_experts] whose top-k softmax they are.
  */
 void route_by_logits(const Generator *generator, int index, const int32_t *ids, double *weights, float *logits);
+/* A router gives NaN of either sign for a padding row, and a server may mask one. Top-k orders each differently. */
+float padding_logit(int number);
+/* For op=route, whose batch holds a row of values for each token: logits[tokens][experts] and a bias[experts] for the
+ * selection, all exact in bf16. */
+void generate_logits(const Generator *generator, const Batch *batch, int call, float *logits, float *bias);

@@ -27,6 +27,10 @@ Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, in
                   .glu = GLU_SWIGLU,
                   .alpha = 1,
                   .limit = INFINITY,
+                  .routed_scale = 1,
+.expert_groups = 1,
+.kept_groups = 1,
+.sort_block = 32,
                   .tp = 1,
                   .ep = 1,
                   .rank = RANK_DISTINCT,
@@ -50,22 +54,35 @@ void spec_set_glu(Spec *spec, const Glu *glu) {
     spec->up_cap = glu->up_cap;
 }
 
+Router spec_router(const Spec *spec) {
+    return (Router){spec->experts, spec->top_k, spec->scoring, spec->renormalize, spec->routed_scale, spec->expert_groups,
+                    spec->kept_groups, .groups_by_best = !spec->bias};
+}
+
 Element spec_usual_dtype(const Spec *spec) {
     return format_is_scaled(spec->activations) ? ELEMENT_BF16 : spec->activations->code;
 }
 
 const char *spec_default_name(const Spec *spec, Arena *arena) {
     Text name = {0};
+    if (spec->operation != OPERATION_MOE)
+        text_printf(&name, "%s-", OPERATION_NAMES[spec->operation]);
     if (*spec->model)
         text_printf(&name, "%s", spec->model);
+    else if (!spec_key_matters(spec, KEY_HIDDEN))
+        text_printf(&name, "e%dk%d", spec->experts, spec->top_k);
+    else if (!spec_key_matters(spec, KEY_EXPERTS))
+        text_printf(&name, "%d", spec->hidden);
     else
         text_printf(&name, "%dx%d-e%dk%d", spec->hidden, spec->intermediate, spec->experts, spec->top_k);
     if (*spec->checkpoint)
         text_printf(&name, "-layer%d", spec->layer);
     if (spec->reduce != REDUCE_NONE)
         text_printf(&name, "-reduce-%s", REDUCE_NAMES[spec->reduce]);
-    else if (!*spec->unsupported)
+    else if (!*spec->unsupported && spec_key_matters(spec, KEY_WEIGHTS))
         text_printf(&name, "-%s-%s", spec->weights->name, spec->activations->name);
+    else if (!*spec->unsupported && spec_key_matters(spec, KEY_ACTIVATIONS))
+        text_printf(&name, "-%s", spec->activations->name);
     if (spec->tp > 1)
         text_printf(&name, "-tp%d", spec->tp);
     if (spec->ep > 1)
@@ -99,7 +116,8 @@ bool spec_layer_shape(const Spec *spec, Layer *layer) {
                      .bias = spec->bias,
                      .smooth = spec->smooth,
                      .dtype = spec->dtype,
-                     .weight_at = spec->weight_at};
+                     .weight_at = spec->weight_at,
+.operation = spec->operation};
     return layer_select_rank(layer);
 }
 
@@ -115,7 +133,7 @@ static bool check_volumes(const Spec *spec, Error *error) {
     int64_t matrix = (int64_t)spec->hidden * spec->intermediate, tokens = spec->tokens;
     for (int i = 0; i < spec->call_count; i++)
         tokens = MAX(tokens, spec->calls[i]);
-    if (matrix > INT_MAX)
+    if (matrix > INT_MAX && spec_key_matters(spec, KEY_WEIGHTS))
         return FAIL(error, "hidden × intermediate must be below 2^31");
     if (3 * matrix * spec->experts > INT64_C(1) << LOG2_MAX_WEIGHTS)
         return FAIL(error, "hidden, intermediate and experts make more than 2^%d weights", LOG2_MAX_WEIGHTS);
@@ -157,6 +175,13 @@ static bool check_ranks(const Spec *spec, Error *error) {
            FAIL(error, "rank %d is left empty: the ranks before it hold the whole layer", spec->rank);
 }
 
+static bool check_operation(const Spec *spec, Error *error) {
+    if (spec->operation == OPERATION_QUANTIZE && (!format_is_scaled(spec->activations) || spec->activations == ACTIVATIONS_AUTO))
+        return FAIL(error, "op=quantize needs activations to name a quantised format, not %s", spec->activations->name);
+    Router router = spec_router(spec);
+    return router_validate(&router, error);
+}
+
 bool spec_partial_gain(const Spec *spec, double *gain, Error *error) {
     *gain = 1;
     for (int i = 0; i < spec->option_count; i++) {
@@ -183,10 +208,11 @@ bool spec_validate(const Spec *spec, Error *error) {
     if (spec->nan_rows >= spec->tokens)
         return FAIL(error, "nan_rows is %d, which leaves none of the %d tokens to judge", spec->nan_rows, spec->tokens);
     bool has_weights = spec->reduce == REDUCE_NONE && !*spec->unsupported;
-    if (has_weights && (!check_multiple(spec, "hidden", spec->hidden, error) ||
-                        !check_multiple(spec, "intermediate", spec->intermediate, error)))
+    bool hidden_is_summed = spec->operation != OPERATION_STAGE2 && spec->operation != OPERATION_GEMM;
+    if (has_weights && ((hidden_is_summed && !check_multiple(spec, "hidden", spec->hidden, error)) ||
+                        (spec->operation != OPERATION_STAGE1 && !check_multiple(spec, "intermediate", spec->intermediate, error))))
         return false;
-    return check_volumes(spec, error) && check_glu(spec, error) && check_ranks(spec, error);
+    return check_operation(spec, error) && check_volumes(spec, error) && check_glu(spec, error) && check_ranks(spec, error);
 }
 
 bool spec_list_add(SpecList *list, const Spec *spec, Error *error) {

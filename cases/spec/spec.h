@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cases/tensor_types.h"
 #include "ref/layer/layer.h"
+#include "ref/stage/router.h"
 
 /* DATA_ALL stands for those before it. */
 typedef enum { DATA_NORMAL, DATA_LATTICE, DATA_PROBE, DATA_EDGES, DATA_OUTLIERS, DATA_ALL, DATA_LOUD } DataFamily;
@@ -32,6 +33,7 @@ enum {
     SPEC_MAX_TOKENS = 1 << 22,
     SPEC_MAX_TP = 256,
     SPEC_MAX_EP = 1024,
+    SPEC_MAX_SORT_BLOCK = 1024,
     SPEC_MAX_CALLS = 16,
     SPEC_MAX_REPEATS = 100000,
     SPEC_MAX_LAYER = 9999,
@@ -45,6 +47,7 @@ enum { RANK_DISTINCT = -1, DEFAULT_TOKENS = 16 };
 typedef struct {
     const char *name;  /* never NULL */
     const char *model; /* "" if none; not part of the canonical text, since the keys it fills are */
+    Operation operation;
     int hidden, intermediate, experts, top_k, tokens;
     const Format *weights;
     const Format *activations;
@@ -54,6 +57,11 @@ typedef struct {
     bool bias, smooth;
     Element dtype;
     WeightAt weight_at;
+    RouterScore scoring; /* these five as in Router, whose selection bias `bias` asks for */
+    bool renormalize;
+    double routed_scale;
+    int expert_groups, kept_groups;
+    int sort_block;
     int shared;
     int tp, ep, rank; /* rank may be RANK_DISTINCT */
     Reduce reduce;
@@ -85,6 +93,9 @@ typedef struct {
 Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, int tokens);
 /* Sets the GLU, with its own defaults for its other keys. */
 void spec_set_glu(Spec *spec, const Glu *glu);
+/* Sets the operation, and gives the keys that it has no use for their plainest values. */
+void spec_set_operation(Spec *spec, Operation operation);
+Router spec_router(const Spec *spec);
 /* The `dtype` of a case that gives none. */
 Element spec_usual_dtype(const Spec *spec);
 /* The name that a case gets when it is given none. NULL if memory ran out. */

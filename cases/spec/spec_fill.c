@@ -45,10 +45,22 @@ static void fill_experts(Spec *spec, const bool *given, const Model *model) {
         spec->top_k = MIN(model->router.top_k + spec->shared, spec->experts);
 }
 
+/* Shared experts take no part in routing. */
+static void fill_router(Spec *spec, const bool *given, const Router *router) {
+    spec->experts -= given[KEY_EXPERTS] ? 0 : spec->shared;
+    spec->top_k -= given[KEY_TOP_K] ? 0 : spec->shared;
+    spec->scoring = given[KEY_SCORING] ? spec->scoring : router->score;
+    spec->renormalize = given[KEY_RENORMALIZE] ? spec->renormalize : router->normalise;
+    spec->routed_scale = given[KEY_ROUTED_SCALE] ? spec->routed_scale : router->scale;
+    spec->expert_groups = given[KEY_EXPERT_GROUPS] ? spec->expert_groups : MAX(router->groups, 1);
+    spec->kept_groups = given[KEY_KEPT_GROUPS] ? spec->kept_groups : MAX(router->kept_groups, 1);
+    spec->bias = given[KEY_BIAS] ? spec->bias : router->score != SCORE_SOFTMAX && !router->groups_by_best && !router->weights_input;
+}
+
 static bool fill_from_model(Spec *spec, const bool *given, const Model *model, Error *error) {
     for (SpecKey key = 0; key < KEY_COUNT; key++) {
         bool is_moot = key == KEY_ACTIVATIONS && given[KEY_WEIGHTS] && spec->weights != model->weights;
-        if (model->doubts[key] && !given[key] && !is_moot)
+        if (model->doubts[key] && !given[key] && !is_moot && spec_key_matters(spec, key))
             return FAIL(error, "model %s: %s; give the key %s", model->name, model->doubts[key],
                         SPEC_KEY_NAMES[key].name);
     }
@@ -69,6 +81,8 @@ static bool fill_from_model(Spec *spec, const bool *given, const Model *model, E
     spec->bias = given[KEY_BIAS] ? spec->bias : usual.bias;
     spec->weight_at = given[KEY_WEIGHT_AT] ? spec->weight_at : usual.weight_at;
     fill_experts(spec, given, model);
+    if (spec->operation == OPERATION_ROUTE)
+        fill_router(spec, given, &model->router);
     return true;
 }
 
@@ -90,7 +104,7 @@ static bool check_against_checkpoint(const Spec *spec, const Model *model, Error
 /* An all-reduce has no experts, so it needs only `hidden`. */
 static bool require_sizes(Spec *spec, const bool *given, Error *error) {
     for (SpecKey key = KEY_HIDDEN; key <= (spec->reduce == REDUCE_NONE ? KEY_TOP_K : KEY_HIDDEN); key++)
-        if (!given[key])
+        if (!given[key] && spec_key_matters(spec, key) && (key != KEY_EXPERTS || spec->operation != OPERATION_GEMM))
             return FAIL(error, "%s is missing; a case needs model, or hidden, intermediate, experts and top_k",
                         SPEC_KEY_NAMES[key].name);
     spec->intermediate = given[KEY_INTERMEDIATE] ? spec->intermediate : spec->hidden;
@@ -133,6 +147,7 @@ bool spec_fill(Spec *spec, const bool *given, SpecFiller *filler, Arena *arena, 
         return false;
     fill_types(spec, given);
     fill_glu(spec, given);
+    spec_set_operation(spec, spec->operation);
     if (!given[KEY_CALLS])
         spec->calls[0] = spec->tokens + EARLIER_CALL_EXCESS;
     if (!given[KEY_NAME])

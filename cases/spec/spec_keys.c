@@ -14,6 +14,7 @@ const CsvColumn SPEC_KEY_NAMES[KEY_COUNT + 1] = {
     [KEY_MODEL] = {.name = "model", .aliases = "model_name model_id"},
     [KEY_KERNEL] = {.name = "kernel"},
     [KEY_EXPECT] = {.name = "expect"},
+    [KEY_OP] = {.name = "op"},
     [KEY_HIDDEN] = {.name = "hidden", .aliases = "hidden_size hidden_dim model_dim d_model"},
     [KEY_INTERMEDIATE] = {.name = "intermediate",
                           .aliases =
@@ -33,6 +34,12 @@ const CsvColumn SPEC_KEY_NAMES[KEY_COUNT + 1] = {
     [KEY_UP_CAP] = {.name = "up_cap"},
     [KEY_BIAS] = {.name = "bias", .aliases = "has_bias"},
     [KEY_WEIGHT_AT] = {.name = "weight_at"},
+    [KEY_SCORING] = {.name = "scoring"},
+    [KEY_RENORMALIZE] = {.name = "renormalize"},
+    [KEY_ROUTED_SCALE] = {.name = "routed_scale"},
+    [KEY_EXPERT_GROUPS] = {.name = "expert_groups"},
+    [KEY_KEPT_GROUPS] = {.name = "kept_groups"},
+    [KEY_SORT_BLOCK] = {.name = "sort_block"},
     [KEY_SHARED] = {.name = "shared", .aliases = "num_fused_shared_experts"},
     [KEY_TP] = {.name = "tp", .aliases = "tp_size tensor_parallel tensor_parallel_size"},
     [KEY_EP] = {.name = "ep", .aliases = "ep_size expert_parallel_size"},
@@ -64,56 +71,74 @@ typedef enum {
 
 typedef struct {
     FieldType type;
-    size_t offset;
+    size_t offset, size;
+    unsigned operations; /* bit 1 << Operation for each that it matters to; 0 for all */
     int least, most;
     const char *const *choices;
     const void *rows; /* the table that the member points into */
     size_t row_size;
 } Field;
 
-#define FIELD(field_type, member) .type = (field_type), .offset = offsetof(Spec, member)
+#define FIELD(field_type, member) .type = (field_type), .offset = offsetof(Spec, member), .size = sizeof((Spec *)0)->member
 #define WHOLE(member, from, to) FIELD(FIELD_WHOLE, member), .least = (from), .most = (to)
 #define CHOICE(member, names) FIELD(FIELD_CHOICE, member), .choices = (names)
 #define ROW(member, table) FIELD(FIELD_ROW, member), .rows = (table), .row_size = sizeof *(table)
 _Static_assert(sizeof(Routing) == sizeof(int), "choices are set through an int pointer");
+
+enum {
+    MOE = 1 << OPERATION_MOE,
+    FIRST = MOE | 1 << OPERATION_STAGE1,
+    STAGES = FIRST | 1 << OPERATION_STAGE2,
+    GEMMS = STAGES | 1 << OPERATION_GEMM,
+    NUMBERS = GEMMS | 1 << OPERATION_QUANTIZE,
+    ROUTE = 1 << OPERATION_ROUTE,
+    SORT = 1 << OPERATION_SORT
+};
 
 static const Field FIELDS[KEY_COUNT] = {
     [KEY_NAME] = {FIELD(FIELD_TEXT, name)},
     [KEY_MODEL] = {FIELD(FIELD_TEXT, model)},
     [KEY_KERNEL] = {FIELD(FIELD_TEXT, kernel)},
     [KEY_EXPECT] = {FIELD(FIELD_TEXT, expect)},
-    [KEY_HIDDEN] = {WHOLE(hidden, 1, SPEC_MAX_SIZE)},
-    [KEY_INTERMEDIATE] = {WHOLE(intermediate, 1, SPEC_MAX_SIZE)},
-    [KEY_EXPERTS] = {WHOLE(experts, 1, SPEC_MAX_EXPERTS)},
-    [KEY_TOP_K] = {WHOLE(top_k, 1, SPEC_MAX_TOP_K)},
+    [KEY_OP] = {CHOICE(operation, OPERATION_NAMES)},
+    [KEY_HIDDEN] = {WHOLE(hidden, 1, SPEC_MAX_SIZE), .operations = NUMBERS},
+    [KEY_INTERMEDIATE] = {WHOLE(intermediate, 1, SPEC_MAX_SIZE), .operations = GEMMS},
+    [KEY_EXPERTS] = {WHOLE(experts, 1, SPEC_MAX_EXPERTS), .operations = GEMMS | ROUTE | SORT},
+    [KEY_TOP_K] = {WHOLE(top_k, 1, SPEC_MAX_TOP_K), .operations = STAGES | ROUTE | SORT},
     [KEY_TOKENS] = {WHOLE(tokens, 1, SPEC_MAX_TOKENS)},
-    [KEY_WEIGHTS] = {ROW(weights, WEIGHT_FORMATS)},
-    [KEY_ACTIVATIONS] = {ROW(activations, ACTIVATION_FORMATS)},
-    [KEY_DTYPE] = {CHOICE(dtype, HALF_NAMES)},
-    [KEY_SMOOTH] = {FIELD(FIELD_FLAG, smooth)},
-    [KEY_GLU] = {ROW(glu, GLUS)},
-    [KEY_ALPHA] = {FIELD(FIELD_REAL, alpha)},
-    [KEY_LIMIT] = {FIELD(FIELD_REAL, limit)},
-    [KEY_BETA] = {FIELD(FIELD_REAL, beta)},
-    [KEY_GATE_CAP] = {FIELD(FIELD_REAL, gate_cap)},
-    [KEY_UP_CAP] = {FIELD(FIELD_REAL, up_cap)},
-    [KEY_BIAS] = {FIELD(FIELD_FLAG, bias)},
-    [KEY_WEIGHT_AT] = {CHOICE(weight_at, WEIGHT_AT_NAMES)},
-    [KEY_SHARED] = {WHOLE(shared, 0, SPEC_MAX_TOP_K - 1)},
-    [KEY_TP] = {WHOLE(tp, 1, SPEC_MAX_TP)},
-    [KEY_EP] = {WHOLE(ep, 1, SPEC_MAX_EP)},
-    [KEY_RANK] = {WHOLE(rank, 0, (SPEC_MAX_TP * SPEC_MAX_EP) - 1)},
-    [KEY_REDUCE] = {CHOICE(reduce, REDUCE_NAMES)},
-    [KEY_ROUTING] = {CHOICE(routing, ROUTING_NAMES)},
+    [KEY_WEIGHTS] = {ROW(weights, WEIGHT_FORMATS), .operations = GEMMS},
+    [KEY_ACTIVATIONS] = {ROW(activations, ACTIVATION_FORMATS), .operations = NUMBERS},
+    [KEY_DTYPE] = {CHOICE(dtype, HALF_NAMES), .operations = NUMBERS},
+    [KEY_SMOOTH] = {FIELD(FIELD_FLAG, smooth), .operations = STAGES},
+    [KEY_GLU] = {ROW(glu, GLUS), .operations = FIRST},
+    [KEY_ALPHA] = {FIELD(FIELD_REAL, alpha), .operations = FIRST},
+    [KEY_LIMIT] = {FIELD(FIELD_REAL, limit), .operations = FIRST},
+    [KEY_BETA] = {FIELD(FIELD_REAL, beta), .operations = FIRST},
+    [KEY_GATE_CAP] = {FIELD(FIELD_REAL, gate_cap), .operations = FIRST},
+    [KEY_UP_CAP] = {FIELD(FIELD_REAL, up_cap), .operations = FIRST},
+    [KEY_BIAS] = {FIELD(FIELD_FLAG, bias), .operations = GEMMS | ROUTE},
+    [KEY_WEIGHT_AT] = {CHOICE(weight_at, WEIGHT_AT_NAMES), .operations = STAGES},
+    [KEY_SCORING] = {CHOICE(scoring, SCORE_NAMES), .operations = ROUTE},
+    [KEY_RENORMALIZE] = {FIELD(FIELD_FLAG, renormalize), .operations = ROUTE},
+    [KEY_ROUTED_SCALE] = {FIELD(FIELD_REAL, routed_scale), .operations = ROUTE},
+    [KEY_EXPERT_GROUPS] = {WHOLE(expert_groups, 1, SPEC_MAX_EXPERTS), .operations = ROUTE},
+    [KEY_KEPT_GROUPS] = {WHOLE(kept_groups, 1, SPEC_MAX_EXPERTS), .operations = ROUTE},
+    [KEY_SORT_BLOCK] = {WHOLE(sort_block, 1, SPEC_MAX_SORT_BLOCK), .operations = SORT},
+    [KEY_SHARED] = {WHOLE(shared, 0, SPEC_MAX_TOP_K - 1), .operations = STAGES | SORT},
+    [KEY_TP] = {WHOLE(tp, 1, SPEC_MAX_TP), .operations = GEMMS},
+    [KEY_EP] = {WHOLE(ep, 1, SPEC_MAX_EP), .operations = STAGES | SORT},
+    [KEY_RANK] = {WHOLE(rank, 0, (SPEC_MAX_TP * SPEC_MAX_EP) - 1), .operations = GEMMS | SORT},
+    [KEY_REDUCE] = {CHOICE(reduce, REDUCE_NAMES), .operations = MOE},
+    [KEY_ROUTING] = {CHOICE(routing, ROUTING_NAMES), .operations = GEMMS | SORT},
     [KEY_CALLS] = {FIELD(FIELD_CALLS, calls), .least = 0, .most = SPEC_MAX_TOKENS + EARLIER_CALL_EXCESS},
     [KEY_REPEATS] = {WHOLE(repeats, 1, SPEC_MAX_REPEATS)},
-    [KEY_NAN_ROWS] = {WHOLE(nan_rows, 0, SPEC_MAX_TOKENS)},
-    [KEY_NAN_ROWS_ZEROED] = {FIELD(FIELD_FLAG, nan_rows_zeroed)},
+    [KEY_NAN_ROWS] = {WHOLE(nan_rows, 0, SPEC_MAX_TOKENS), .operations = NUMBERS | ROUTE},
+    [KEY_NAN_ROWS_ZEROED] = {FIELD(FIELD_FLAG, nan_rows_zeroed), .operations = MOE},
     [KEY_EXPECT_DISPATCH] = {FIELD(FIELD_TEXT, expect_dispatch)},
-    [KEY_CHECKPOINT] = {FIELD(FIELD_TEXT, checkpoint)},
-    [KEY_LAYER] = {WHOLE(layer, 0, SPEC_MAX_LAYER)},
+    [KEY_CHECKPOINT] = {FIELD(FIELD_TEXT, checkpoint), .operations = GEMMS},
+    [KEY_LAYER] = {WHOLE(layer, 0, SPEC_MAX_LAYER), .operations = GEMMS},
     [KEY_UNSUPPORTED] = {FIELD(FIELD_TEXT, unsupported)},
-    [KEY_DATA] = {CHOICE(data, DATA_FAMILY_NAMES)},
+    [KEY_DATA] = {CHOICE(data, DATA_FAMILY_NAMES), .operations = NUMBERS | ROUTE},
     [KEY_SEED] = {FIELD(FIELD_SEED, seed)},
 };
 
@@ -192,17 +217,42 @@ bool spec_key_set(Spec *spec, SpecKey key, const char *value, NumberStyle number
     }
 }
 
+bool spec_value_is_remark(int column, const char *cell) {
+    return (column == KEY_DTYPE || column == KEY_OP) && !strpbrk(cell, "|*") &&
+           !spec_key_set(&(Spec){0}, (SpecKey)column, cell, NUMBERS_POINT, &(Error){""});
+}
+
 bool spec_key_is_text(SpecKey key) {
     return FIELDS[key].type == FIELD_TEXT;
 }
 
+bool spec_key_matters(const Spec *spec, SpecKey key) {
+    return !FIELDS[key].operations || FIELDS[key].operations >> spec->operation & 1;
+}
+
+void spec_set_operation(Spec *spec, Operation operation) {
+    Spec plain = spec_with_defaults(1, 1, 1, 1, 1);
+    plain.weights = WEIGHTS_BF16;
+    plain.data = DATA_NORMAL;
+    plain.rank = 0;
+    spec->operation = operation;
+    /* A quantiser's input, and a router's, is generated and held where m would be. */
+    plain.intermediate = operation == OPERATION_QUANTIZE ? spec->hidden : operation == OPERATION_ROUTE ? spec->experts : 1;
+    for (SpecKey key = KEY_HIDDEN; key < KEY_COUNT; key++)
+        if (!spec_key_matters(spec, key))
+            memcpy((char *)spec + FIELDS[key].offset, (char *)&plain + FIELDS[key].offset, FIELDS[key].size);
+}
+
 static bool is_unset(const Spec *spec, SpecKey key) {
+    if (!spec_key_matters(spec, key))
+        return true;
     if (FIELDS[key].type == FIELD_TEXT)
         return !**(const char *const *)((const char *)spec + FIELDS[key].offset);
     switch (key) {
     case KEY_RANK: return spec->rank == RANK_DISTINCT;
     case KEY_LAYER: return !*spec->checkpoint;
     /* Stored rows pair by their text, so keys that the first release lacked are written only where they matter. */
+    case KEY_OP: return spec->operation == OPERATION_MOE;
     case KEY_DTYPE: return spec->dtype == ELEMENT_BF16 && spec_usual_dtype(spec) == ELEMENT_BF16;
     case KEY_SMOOTH: return !spec->smooth;
     case KEY_NAN_ROWS_ZEROED: return !spec->nan_rows_zeroed || !spec->nan_rows;
@@ -269,14 +319,15 @@ static void append_value(Text *text, const Spec *spec, SpecKey key) {
 }
 
 void spec_format(const Spec *spec, Text *text) {
-    for (SpecKey key = KEY_HIDDEN; key < KEY_COUNT; key++) {
+    size_t start = text->length;
+    for (SpecKey key = KEY_OP; key < KEY_COUNT; key++) {
         for (int i = 0; key == KEY_EXPECT_DISPATCH && i < spec->option_count; i++) {
             text_printf(text, ",opt.%s=", spec->options[i].key);
             spec_append_escaped(text, spec->options[i].value);
         }
         if (is_unset(spec, key))
             continue;
-        text_printf(text, "%s%s=", key == KEY_HIDDEN ? "" : ",", SPEC_KEY_NAMES[key].name);
+        text_printf(text, "%s%s=", text->length == start ? "" : ",", SPEC_KEY_NAMES[key].name);
         append_value(text, spec, key);
     }
 }

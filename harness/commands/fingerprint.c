@@ -40,6 +40,9 @@ static bool take_samples(Survey *survey, Spec spec, Samples *samples, Error *err
     spec.call_count = spec.nan_rows = 0;
     spec.repeats = 1;
     spec.reduce = REDUCE_NONE;
+    if (spec.operation != OPERATION_MOE)
+        return FAIL(error, "fingerprint takes whole layers; for op=%s, `run` writes the recipe that it finds",
+                    OPERATION_NAMES[spec.operation]);
     spec.rank = MAX(spec.rank, 0);
     for (int i = 0; i < FAMILY_COUNT; i++) {
         Trial *trial = &samples->trials[i];

@@ -1,8 +1,10 @@
 #include "base/names.h"
 #include "cases/models.h"
+#include "cases/spec/spec_keys.h"
 #include "cases/suites.h"
 #include "harness/cli/command.h"
 #include "harness/selection/aiter_suites.h"
+#include "harness/selection/selection.h"
 #include "harness/subject/kernels.h"
 #include "kernels/faults/fault.h"
 #include "kernels/layouts/layout.h"
@@ -115,15 +117,37 @@ static bool list_glus(Arena *arena, Error *error) {
     return true;
 }
 
+/* One a line, as --case takes it. */
+static bool list_cases(const Args *args, Error *error) {
+    SpecList cases = {0};
+    bool ok = select_cases(args, NULL, &cases, error);
+    for (const Spec *spec = cases.specs; ok && spec < cases.specs + cases.count; spec++) {
+        const KeyValue more[] = {{"name", spec->name}, {"kernel", spec->kernel}, {"expect", spec->expect}};
+        Text text = {0};
+        for (size_t i = 0; i < sizeof more / sizeof *more; i++)
+            if (*more[i].value) {
+                text_printf(&text, "%s=", more[i].key);
+                spec_append_escaped(&text, more[i].value);
+                text_printf(&text, ",");
+            }
+        spec_format(spec, &text);
+        ok = !text.failed || FAIL_NO_MEMORY(error);
+        puts(text_string(&text));
+        text_free(&text);
+    }
+    spec_list_free(&cases);
+    return ok;
+}
+
 static int list(const Args *args, Error *error) {
     static const char *const names[] = {"kernels", "devices", "suites",      "models", "layouts", "backends",
-                                        "faults",  "weights", "activations", "glus",   NULL};
+                                        "faults",  "weights", "activations", "glus", "cases", NULL};
     static bool (*const listers[])(Arena *, Error *) = {list_kernels,     list_devices,  list_suites, list_models,
                                                         list_layouts,     list_backends, list_faults, list_weights,
                                                         list_activations, list_glus};
     Arena arena = {0};
     int index;
-    bool ok = names_choose(names, "list", args->operands[0], &index, error) && listers[index](&arena, error);
+    bool ok = names_choose(names, "list", args->operands[0], &index, error) && (names[index + 1] ? listers[index](&arena, error) : list_cases(args, error));
     arena_free(&arena);
     return ok ? STATUS_OK : STATUS_USAGE;
 }
@@ -131,7 +155,9 @@ static int list(const Args *args, Error *error) {
 const Command COMMAND_LIST = {
     .name = "list",
     .summary = "Show the names that other commands accept",
-    .usage = "kernels|devices|suites|models|layouts|backends|faults|weights|activations|glus",
+    .usage = "kernels|devices|suites|models|layouts|backends|faults|weights|activations|glus|cases",
+    .details = "`cases` takes the flags below, and writes the cases that they name, one a line.",
+.groups = {&CASES_FLAGS},
     .example = "moecheck list kernels",
     .min_operands = 1,
     .max_operands = 1,

@@ -59,10 +59,10 @@ static bool add_reference(Message *out, const Layer *layer, const Batch *batch, 
     if (!envelope_allocate(&envelope, batch->tokens, layer, &out->arena, error) ||
         !reference_evaluate(layer, batch, recipe, &envelope, error))
         return false;
-    size_t tokens = (size_t)batch->tokens, hidden = (size_t)layer->hidden;
+    size_t tokens = (size_t)batch->tokens, hidden = (size_t)envelope.hidden;
     if (!recipe->exact) /* so that y lies between its bounds, which are rounded */
         envelope_round(&envelope, recipe);
-    message_add(out, (Tensor){"x", element_dtype(layer->dtype), 2, {tokens, hidden}, batch->x, NULL});
+    message_add(out, (Tensor){"x", element_dtype(layer->dtype), 2, {tokens, layer_input_width(layer)}, batch->x, NULL});
     message_add(out, (Tensor){"y", DTYPE_F64, 2, {tokens, hidden}, envelope.y, NULL});
     message_add(out, bound_tensor("y_lo", envelope.lo, &envelope, recipe));
     message_add(out, bound_tensor("y_hi", envelope.hi, &envelope, recipe));
@@ -84,6 +84,9 @@ static bool from_case(Job *job, const Args *args, const Recipe *recipe, Error *e
     Spec spec = job->cases.specs[0];
     if (spec.reduce != REDUCE_NONE)
         return FAIL(error, "--case: ref writes one rank's layer, not the all-reduce; leave out 'reduce'");
+    if (!operation_has(spec.operation, STEPS_QUANTIZE))
+        return FAIL(error, "--case: op=%s has many right answers, so there is no reference to write",
+                    OPERATION_NAMES[spec.operation]);
     spec.data = spec.data == DATA_ALL ? DATA_NORMAL : spec.data;
     spec.rank = spec.rank == RANK_DISTINCT ? 0 : spec.rank;
     Text text = {0};

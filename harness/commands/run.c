@@ -26,6 +26,8 @@ static bool check_combinations(const Args *args, Error *error) {
     for (size_t i = 0; i < COUNT_OF(needs); i++)
         if (args_has(args, needs[i][0]) && !args_has(args, needs[i][1]))
             return FAIL(error, "--%s needs --%s", needs[i][0], needs[i][1]);
+    if (args_has(args, "fuzz") && args_has(args, "op"))
+        return FAIL(error, "--fuzz draws whole layers, so it does not go with --op");
     for (size_t i = 0; i < COUNT_OF(need_fixed_rows); i++)
         if (args_has(args, "fuzz") && args_has(args, need_fixed_rows[i]))
             return FAIL(error, "--fuzz does not go with --%s, since its rows depend on the time", need_fixed_rows[i]);

@@ -3,6 +3,7 @@
 #include "base/numeric.h"
 #include "harness/judge/scored.h"
 #include "ref/format/rounding.h"
+#include "ref/moe/fit.h"
 
 /* Tokens whose gain is in doubt are settled this many at a time, since the first that drifts settles the call. */
 enum { DOUBTFUL_TOKENS = 32 };
@@ -118,7 +119,7 @@ static void add_up(const Scored *scored, Judgement *judgement) {
         straddle_variance += token_envelope(scored, token).noise->straddle_variance;
     }
     judgement->could_have_failed = could_have_failed(scored);
-    judgement->elements = (int64_t)judgement->tokens * scored->call->layer->hidden;
+    judgement->elements = (int64_t)judgement->tokens * scored->view.envelope.hidden;
     /* Relative figures mean nothing against a reference of zeros, and errors nothing beside a NaN. */
     double signal = total.signal > 0 ? total.signal : NAN, rms = sqrt(signal / (double)judgement->elements);
     double spoilt = judgement->non_finite ? NAN : 0;
@@ -150,7 +151,7 @@ static int64_t cell_size(int cell, int cells, int64_t count) {
 }
 
 static void locate_errors(const Scored *scored, Judgement *judgement) {
-    int tokens = scored->call->batch->tokens, hidden = scored->call->layer->hidden;
+    int tokens = scored->call->batch->tokens, hidden = scored->view.envelope.hidden;
     HeatMap *map = &judgement->heat_map;
     *map = (HeatMap){
         .tokens = tokens, .hidden = hidden, .rows = MIN(tokens, HEAT_ROWS), .columns = MIN(hidden, HEAT_COLUMNS)};
@@ -190,7 +191,7 @@ static double gain_excess(const Scored *scored, int token, const Recipe *recipe)
 static bool settle_gains(const Scored *scored, const int *tokens, int count, Judgement *judgement, Error *error) {
     const Call *call = scored->call;
     Arena arena = {0};
-    uint16_t *expected = ARENA_NEW(&arena, uint16_t, (size_t)count * call->layer->hidden);
+    uint16_t *expected = ARENA_NEW(&arena, uint16_t, (size_t)count * scored->view.envelope.hidden);
     for (int i = 0; expected && i < count; i++) {
         Envelope row = token_envelope(scored, tokens[i]);
         envelope_output(&row, &judgement->recipe, expected + (size_t)i * row.hidden);
@@ -226,6 +227,19 @@ static bool test_drift(const Scored *scored, Judgement *judgement, Error *error)
     return true;
 }
 
+/* With no GEMM 2 there are no flips to fit, and the elements' errors are independent as they stand. */
+static void test_call_gain(const Scored *scored, Judgement *judgement) {
+    double along = 0, signal = 0, scatter = 0;
+    for (const TokenScore *score = scored->scores; score < scored->scores + scored->call->batch->tokens; score++) {
+        along += score->deviation.along;
+        signal += score->deviation.signal;
+        scatter += score->deviation.scatter;
+    }
+    Gain gain = {along * signal / scatter, signal * signal / scatter};
+    if (scatter > 0 && gain_is_drift(gain, scored->call->layer, &judgement->recipe))
+        judgement->drift = (Drift){DRIFT_CALL_GAIN, .size = along / signal};
+}
+
 static bool needs_fit(const Scored *scored, const Recipe *recipe) {
     int tokens = 0, conclusive = 0;
     for (int token = 0; token < scored->call->batch->tokens; token++) {
@@ -236,7 +250,7 @@ static bool needs_fit(const Scored *scored, const Recipe *recipe) {
     }
     /* A coarse unit that never promotes its sums is allowed far more than it loses, and no fit makes up for that. */
     bool is_hopeless = recipe->bits < 24 && !recipe->promote;
-    return scored->may_fit && !is_hopeless && (recipe_is_coarse(recipe) || 10 * conclusive < 9 * tokens);
+    return scored->may_fit && layer_has(scored->call->layer, STEP_SECOND_GEMM) && !is_hopeless && (recipe_is_coarse(recipe) || 10 * conclusive < 9 * tokens);
 }
 
 static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Arena *arena, Error *error) {
@@ -250,10 +264,12 @@ static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Ar
         for (int token = 0; token < tokens; token++)
             if (scored.view.rows[token] >= 0)
                 scored.scores[token] = score_token(token_envelope(&scored, token), &judgement->recipe,
-                                                   scored.y + (size_t)token * scored.call->layer->hidden);
+                                                   scored.y + (size_t)token * scored.view.envelope.hidden);
         ok = !needs_fit(&scored, &judgement->recipe) ||
              fit_sample(&scored, &judgement->recipe, tests_drift, &judgement->drift, error);
         add_up(&scored, judgement);
+        if (tests_drift && recipe_is_coarse(&judgement->recipe) && !layer_has(scored.call->layer, STEP_SECOND_GEMM))
+            test_call_gain(&scored, judgement);
         if (ok && scored.may_fit && recipe_is_coarse(&judgement->recipe) && !judgement->outside)
             ok = find_finer_format(&scored, &judgement->drift, error);
         if (judgement->outside)

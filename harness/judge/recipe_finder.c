@@ -13,7 +13,7 @@ bool recipes_fit(const Layer *layer, Selection selection, const uint16_t *y, con
     for (int row = 0; ok && row < envelope.tokens; row++) {
         int recipe = row / selection.count, token = selection_token(selection, row % selection.count);
         TokenScore score =
-            score_token(envelope_rows(&envelope, row, 1), &recipes[recipe], y + (size_t)token * layer->hidden);
+            score_token(envelope_rows(&envelope, row, 1), &recipes[recipe], y + (size_t)token * envelope.hidden);
         fits[recipe].outside += score.outside;
         if (score.deviation.signal > 0) {
             fits[recipe].distance += score.deviation.error / score.deviation.signal;
@@ -64,7 +64,7 @@ bool finder_settle(Finder *finder, bool only_quantisers, Error *error) {
 Recipe finder_recipe(const Finder *finder) {
     Recipe recipe = finder->recipe, unknown = recipe_unknown();
     for (const RecipeKey *key = RECIPE_KEYS; key->name; key++)
-        if (key->values && !key->values(&finder->specimens->layer, &recipe).count)
+        if (key->values && !recipe_key_values(key, &finder->specimens->layer, &recipe).count)
             recipe_set(&recipe, key, recipe_get(&unknown, key));
     return recipe;
 }
@@ -88,7 +88,7 @@ int finder_concessions(const Finder *finder, bool coarse, Recipe *recipes) {
         recipes[count] = open;
         recipes[count++].sigmoid_bits = bits;
     }
-    KeyValues widths = recipe_key_named("tile")->values(layer, &open);
+    KeyValues widths = recipe_key_values(recipe_key_named("tile"), layer, &open);
     for (int i = widths.count - 1; i > 0; i--) {
         recipes[count] = open;
         recipes[count].tile = (int)widths.values[i];

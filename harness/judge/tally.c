@@ -146,11 +146,12 @@ void tally_judgement(Tally *tally, const Judgement *judgement, const CallRecord 
         row->gain = judgement->gain;
     tally->tokens += call->further ? 0 : judgement->tokens;
     tally->conclusive_tokens += call->further ? 0 : judgement->conclusive_tokens;
-    tally_list(tally, &row->activations, "+", call->layer.activations->name);
+    if (layer_has(&call->layer, STEPS_QUANTIZE))
+        tally_list(tally, &row->activations, "+", call->layer.activations->name);
     if (!tally->has_recipe || coarseness(&judgement->recipe) > coarseness(&tally->recipe))
         tally->recipe = judgement->recipe;
     tally->has_recipe = true;
-    if (judgement->outside && !row->heat_map)
+    if (judgement->worst_count && !row->heat_map)
         keep_evidence(tally, judgement, call->number);
     if (judgement->cause != CAUSE_NONE)
         describe(tally, judgement, call->number, call->batch.tokens);

@@ -20,7 +20,7 @@ bool total_error(const Call *call, const uint16_t *y, double *total, Error *erro
     double squares = 0, signal = 0;
     for (int i = 0; ok && i < count; i++) {
         TokenScore score =
-            score_token(envelope_rows(&view.envelope, view.rows[i], 1), &exact, y + (size_t)tokens[i] * layer->hidden);
+            score_token(envelope_rows(&view.envelope, view.rows[i], 1), &exact, y + (size_t)tokens[i] * view.envelope.hidden);
         squares += score.non_finite ? NAN : score.error;
         signal += score.signal;
     }

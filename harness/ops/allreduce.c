@@ -176,4 +176,4 @@ static bool explain(OpRun *run, Error *error) {
 }
 
 const Op OP_ALLREDUCE = {
-    .is_asked_by = is_asked_by, .open = open_allreduce, .request = request, .check = check, .explain = explain};
+    .is_asked_by = is_asked_by, .open = open_allreduce, .request = request, .read = op_read_y, .check = check, .explain = explain};

@@ -167,4 +167,4 @@ static bool explain(OpRun *run, Error *error) {
     return !trial->arena.failed || FAIL_NO_MEMORY(error);
 }
 
-const Op OP_DUMP = {.request = request, .check = check, .explain = explain};
+const Op OP_DUMP = {.request = request, .read = op_read_y, .check = check, .explain = explain};

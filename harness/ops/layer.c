@@ -1,18 +1,20 @@
 /* The MoE layer: loaded once, and given batches of tokens. */
+#include "harness/ops/layer.h"
+
 #include "cases/generate/routing.h"
 #include "harness/diagnosis/diagnosis.h"
 #include "harness/judge/recipe_search.h"
-#include "harness/ops/op.h"
 #include "harness/protocol/requests.h"
 #include "harness/protocol/result.h"
 
 #include <math.h>
 
-static bool open_layer(OpRun *run, Error *error) {
+bool layer_op_open(OpRun *run, Error *error) {
     if (!layer_cache_select(run->cache, run->spec, error))
         return false;
     Loading *loading = run->state = layer_cache_load(run->cache, run->respondent);
     run->declared = loading->recipe;
+    loading->wants_logits &= run->spec->operation == OPERATION_MOE;
     op_note_reply(run, loading->kind, loading->cause, loading->why.message);
     const char *obstacle = !run->trial->stopped && loading->wants_logits ? logits_obstacle(run->spec) : NULL;
     if (obstacle)
@@ -20,7 +22,7 @@ static bool open_layer(OpRun *run, Error *error) {
     return true;
 }
 
-static bool request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error) {
+bool layer_op_request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error) {
     const Workload *workload = &run->cache->workload;
     bool wants_logits = ((const Loading *)run->state)->wants_logits;
     DrawnBatch drawn;
@@ -34,7 +36,7 @@ static bool request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error)
 }
 
 /* Computes the reference into the cache, if only one recipe is in question. */
-static bool prepare(const OpRun *run, const Inputs *inputs, const Recipe *likely, Error *error) {
+bool layer_op_prepare(const OpRun *run, const Inputs *inputs, const Recipe *likely, Error *error) {
     const Call *call = &inputs->call;
     Recipe candidates[MOST_CANDIDATES];
     if (!call->pool_index || call->layer->activations == ACTIVATIONS_AUTO ||
@@ -49,7 +51,7 @@ static bool prepare(const OpRun *run, const Inputs *inputs, const Recipe *likely
 
 static bool fill_expected(const Call *call, Answer *answer, Error *error) {
     const Recipe *recipe = &answer->judgement.recipe;
-    size_t hidden = (size_t)call->layer->hidden;
+    size_t hidden = (size_t)layer_output_width(call->layer);
     EnvelopeView view;
     if (!reference_for_call(call, recipe, &view, &answer->arena, error))
         return false;
@@ -79,10 +81,11 @@ static void check_padding_is_zero(OpRun *run, const CallRecord *record) {
         }
 }
 
-static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error) {
+bool layer_op_check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error) {
     const CallRecord *record = &answer->record;
     Call call = inputs->call;
     call.layer = &record->layer;
+    call.cache = record->layer.returns_codes ? NULL : call.cache;
     bool tests_drift = data_shows_drift(run->spec->data);
     if (run->spec->nan_rows_zeroed)
         check_padding_is_zero(run, record);
@@ -91,23 +94,37 @@ static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error
     else if (!judge_call(&call, &record->declared, answer->likely, record->y, tests_drift, &answer->judgement,
                          &answer->arena, error))
         return false;
+    EnvelopeView view;
+    if (run->envelope && !reference_for_call(&call, &answer->judgement.recipe, &view, &run->trial->arena, error))
+        return false;
+    if (run->envelope) {
+        envelope_round(&view.envelope, &answer->judgement.recipe);
+        *run->envelope = view.envelope;
+    }
     return !answer->expected || fill_expected(&call, answer, error);
+}
+
+static bool read_output(Answer *answer, Error *why) {
+    return op_read_y(answer, why) && result_read_activations(answer->result, &answer->record, why);
+}
+
+bool layer_op_distrust(OpRun *run, Error *error) {
+    (void)error;
+    if (run->trial->row.cause != CAUSE_NONE && run->state)
+        ((Loading *)run->state)->process = 0;
+    return true;
 }
 
 static bool explain(OpRun *run, Error *error) {
     Trial *trial = run->trial;
-    if (trial->row.cause == CAUSE_NONE)
-        return true;
-    /* A failed kernel may have damaged its weights, and the next row must not depend on this one. */
-    ((Loading *)run->state)->process = 0;
-    return run->skip_diagnosis ||
-           diagnose(run->spec, trial->calls, trial->call_count, &trial->row, &trial->arena, error);
+    return layer_op_distrust(run, error) && (trial->row.cause == CAUSE_NONE || run->skip_diagnosis ||
+           diagnose(run->spec, trial->calls, trial->call_count, &trial->row, &trial->arena, error));
 }
 
-const Op OP_LAYER = {.open = open_layer,
-                     .request = request,
-                     .prepare = prepare,
-                     .read = result_read_activations,
+const Op OP_LAYER = {.open = layer_op_open,
+                     .request = layer_op_request,
+                     .prepare = layer_op_prepare,
+                     .read = read_output,
                      .has_total_error = true,
-                     .check = check,
+                     .check = layer_op_check,
                      .explain = explain};

@@ -1,15 +1,20 @@
 #include "harness/ops/op.h"
 
 #include "base/numeric.h"
+#include "harness/protocol/result.h"
 
 /* A case that asks for none of these is a layer. */
-static const Op *const OPS[] = {&OP_ALLREDUCE};
+static const Op *const OPS[] = {&OP_STAGE, &OP_ROUTE, &OP_SORT, &OP_ALLREDUCE};
 
 const Op *op_asked_by(const Spec *spec) {
     for (size_t i = 0; i < COUNT_OF(OPS); i++)
         if (OPS[i]->is_asked_by(spec))
             return OPS[i];
     return &OP_LAYER;
+}
+
+bool op_read_y(Answer *answer, Error *why) {
+    return result_read_y(answer->result, &answer->record, why);
 }
 
 void op_note_reply(OpRun *run, ReplyKind kind, Cause cause, const char *why) {

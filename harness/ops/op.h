@@ -31,6 +31,8 @@ typedef struct OpRun {
     Trial *trial;
     Tally tally;
     void *state; /* the operation's own */
+    const void *given;
+    Envelope *envelope; /* unless NULL, `check` leaves its envelope here, in the trial's arena */
     /* For an operation that is fed by another: judges that one's row on the same subject. */
     bool (*judge_feeder)(const struct OpRun *run, const Spec *spec, Trial *trial, Error *error);
 } OpRun;
@@ -41,14 +43,15 @@ void op_note_reply(OpRun *run, ReplyKind kind, Cause cause, const char *why);
 /* One set of inputs, which may be sent several times. */
 typedef struct {
     Batch batch; /* it lasts as long as the trial */
-    Call call;   /* the batch on its layer, whose `hidden` and `dtype` are the output's */
+    Call call;   /* the batch on its layer, which gives the output's width and type */
     Message request;
     const void *own; /* the operation's; it may lie in the request's arena */
 } Inputs;
 
 /* One answer to them. `check` fills in the judgement, and `expected` unless that is NULL. */
 typedef struct {
-    CallRecord record;
+    const Message *result;
+    CallRecord record;      /* its `y` is NULL unless the output is 16-bit numbers */
     const Recipe *likely;   /* what the call before was found to use; may be NULL */
     const Judgement *known; /* of an earlier answer with the same bits and recipe; may be NULL */
     Judgement judgement;
@@ -64,13 +67,16 @@ typedef struct {
     bool (*request)(OpRun *run, CallChoice choice, Inputs *inputs, Error *error);
     /* Optional: work that can be done while the kernel runs. */
     bool (*prepare)(const OpRun *run, const Inputs *inputs, const Recipe *likely, Error *error);
-    /* Optional: reads more of a result than its output and recipe. Here, false means that it breaks the protocol. */
-    bool (*read)(const Message *result, CallRecord *record, Error *why);
-    bool has_total_error; /* its output is the layer's */
+    /* Reads the result's output. Here, false means that it breaks the protocol. */
+    bool (*read)(Answer *answer, Error *why);
+    bool has_total_error; /* its output is the reference's */
     bool (*check)(OpRun *run, const Inputs *inputs, Answer *answer, Error *error);
     /* After the last call: the row's message and diagnosis. */
     bool (*explain)(OpRun *run, Error *error);
 } Op;
 
-extern const Op OP_LAYER, OP_ALLREDUCE;
+/* A `read` for an output that is `y`. */
+bool op_read_y(Answer *answer, Error *why);
+
+extern const Op OP_LAYER, OP_STAGE, OP_ROUTE, OP_SORT, OP_ALLREDUCE;
 const Op *op_asked_by(const Spec *spec);

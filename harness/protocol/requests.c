@@ -142,6 +142,20 @@ static void set_options(Message *message, const Spec *spec) {
     }
 }
 
+static void set_operation(Message *message, const Spec *spec) {
+    if (spec->operation != OPERATION_MOE)
+        message_set(message, "operation", "%s", OPERATION_NAMES[spec->operation]);
+    if (spec->operation == OPERATION_SORT)
+        set_number(message, "sort_block", spec->sort_block);
+    if (spec->operation != OPERATION_ROUTE)
+        return;
+    message_set(message, "scoring", "%s", SCORE_NAMES[spec->scoring]);
+    set_number(message, "renormalize", spec->renormalize);
+    set_number(message, "routed_scale", spec->routed_scale);
+    set_number(message, "expert_groups", spec->expert_groups);
+    set_number(message, "kept_groups", spec->kept_groups);
+}
+
 static void set_features(Message *message, const Layer *layer) {
     Text text = {0};
     layer_features(layer, &text);
@@ -182,10 +196,13 @@ void request_load(Message *message, const Layer *layer, const Spec *spec) {
         set_number(message, "gate_cap", layer->gate_cap);
     if (layer->up_cap)
         set_number(message, "up_cap", layer->up_cap);
+    set_operation(message, spec);
     set_features(message, layer);
     set_options(message, spec);
+    if (layer_has(layer, STEP_FIRST_GEMM))
     add_gemm(message, layer, MATRIX_GATE, layer->glu->gated ? MATRIX_UP : MATRIX_GATE,
              (const char *[]){"w1", "w1_scale", "w1_zero", "w1_tensor_scale", "b1", "x_smooth"});
+    if (layer_has(layer, STEP_SECOND_GEMM))
     add_gemm(message, layer, MATRIX_DOWN, MATRIX_DOWN,
              (const char *[]){"w2", "w2_scale", "w2_zero", "w2_tensor_scale", "b2", "mid_smooth"});
     if (format_has_static_scale(layer->activations)) {
@@ -200,8 +217,11 @@ void request_run(Message *message, const Layer *layer, const Batch *batch, const
     for (size_t i = 0; weights && i < tokens * top_k; i++)
         weights[i] = (float)batch->weights[i];
     message_set(message, "op", "run");
-    message_add(message,
-                (Tensor){"x", element_dtype(layer->dtype), 2, {tokens, (size_t)layer->hidden}, batch->x, NULL});
+    if (layer_has(layer, STEPS_QUANTIZE))
+        message_add(message, (Tensor){"x", element_dtype(layer->dtype), 2,
+                                      {tokens * layer_input_rows(layer), (size_t)layer_input_columns(layer)}, batch->x, NULL});
+    if (!layer_has(layer, STEPS_GEMM | STEP_SORT))
+        return;
     message_add(message, (Tensor){"topk_ids", DTYPE_I32, 2, {tokens, top_k}, batch->ids, NULL});
     message_add(message, (Tensor){"topk_weights", DTYPE_F32, 2, {tokens, top_k}, weights, NULL});
     if (logits)

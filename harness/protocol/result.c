@@ -24,12 +24,16 @@ bool result_read_activations(const Message *result, CallRecord *record, Error *e
 }
 
 bool result_read(const Message *result, const Recipe *loaded, const Recipe *imposed, CallRecord *record, Error *error) {
-    size_t shape[] = {(size_t)record->batch.tokens, (size_t)record->layer.hidden};
-    const Tensor *y = message_expect(result, "y", element_dtype(record->layer.dtype), 2, shape, error);
-    if (!y)
-        return false;
-    record->y = y->data;
     record->declared = imposed ? *imposed : *loaded;
     const char *recipe = message_get(result, "recipe");
     return imposed || !recipe || !*recipe || subject_recipe_parse(&record->declared, recipe, error);
+}
+
+bool result_read_y(const Message *result, CallRecord *record, Error *error) {
+    const Layer *layer = &record->layer;
+    size_t rows = layer->operation == OPERATION_STAGE1 ? (size_t)layer->top_k : 1;
+    size_t shape[] = {record->batch.tokens * rows, layer_output_width(layer) / rows};
+    const Tensor *y = message_expect(result, "y", element_dtype(layer->dtype), 2, shape, error);
+    record->y = y ? y->data : NULL;
+    return y != NULL;
 }

@@ -7,9 +7,8 @@ typedef struct {
 } Coverage;
 
 static const Combination *find_combination(const Design *design, const ResultRow *row) {
-    char formats[64];
-    size_t length = (size_t)snprintf(formats, sizeof formats, "%s-%s-", design->factors.weights->name,
-                                     design->factors.activations->name);
+    const char *formats = design->factors.prefix;
+    size_t length = strlen(formats);
     for (size_t i = 0; strncmp(row->case_name, formats, length) == 0 && i < design->row_count; i++)
         if (strcmp(row->case_name + length, design->rows[i].name) == 0)
             return &design->rows[i];
@@ -68,8 +67,15 @@ void generated_print_coverage(const Run *run, const RunSet *runs) {
                 add_row(&coverage, generated, made_from->values, row);
         }
         Text line = {0};
-        text_printf(&line, "%s on %s, %s weights and %s activations: ", subject_name(subject), subject_arch(subject),
-                    design->factors.weights->name, design->factors.activations->name);
+        Operation operation = design->factors.operation;
+        text_printf(&line, "%s on %s, ", subject_name(subject), subject_arch(subject));
+        if (operation != OPERATION_MOE)
+            text_printf(&line, "%s%s", OPERATION_NAMES[operation], operation_has(operation, STEPS_QUANTIZE) ? " with " : "");
+        if (operation_has(operation, STEPS_GEMM))
+            text_printf(&line, "%s weights and ", design->factors.weights->name);
+        if (operation_has(operation, STEPS_QUANTIZE))
+            text_printf(&line, "%s activations", design->factors.activations->name);
+        text_printf(&line, ": ");
         describe(&coverage, design, run->shard.count > 1, &line);
         printf("%s", generated == run->generated ? "\n" : "");
         put_printable(text_string(&line), stdout);

@@ -68,7 +68,7 @@ static bool judge_again(Run *run, RunSubject *subject, const Spec *spec, const R
  * subject to the test, and a job that is stopped often must still get ahead. */
 static bool is_due(const Run *run, size_t subject, const Spec *spec, const ResultRow *stored, KeyIndex *kinds) {
     char kind[128];
-    snprintf(kind, sizeof kind, "%zu %d %s %s %d", subject, stored->verdict, spec->weights->name,
+    snprintf(kind, sizeof kind, "%zu %d %d %s %s %d", subject, stored->verdict, spec->operation, spec->weights->name,
              spec->activations->name, spec->reduce);
     bool is_first = key_index_find(kinds, kind) == KEY_ABSENT;
     key_index_add(kinds, kind, 0);

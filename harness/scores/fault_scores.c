@@ -37,7 +37,7 @@ bool scorer_open(Scorer *scorer, uint64_t seed, Error *error) {
 static bool is_for(const Scorer *scorer, const FaultClass *kind, const Spec *spec) {
     if (scorer->quick)
         return strcmp(spec->name, kind->name) == 0;
-    return (spec->reduce != REDUCE_NONE) == (kind == &ALLREDUCE_RANGE) && spec->weights == fault_weights(kind) &&
+    return spec->operation == OPERATION_MOE && (spec->reduce != REDUCE_NONE) == (kind == &ALLREDUCE_RANGE) && spec->weights == fault_weights(kind) &&
            spec->activations == fault_activations(kind);
 }
 

@@ -9,7 +9,7 @@
 #include <string.h>
 
 const KeyValue AITER_SUITES[] = {
-    {"aiter-gfx942", "Every single-stage gfx942 object that the aiter checkout in AITER_DIR lists, for aiter-asm"},
+    {"aiter-gfx942", "Every gfx942 object, whole layer or stage 1, that the aiter checkout in AITER_DIR lists, for aiter-asm"},
     {"aiter-gfx950", "The same for gfx950"},
     {0},
 };
@@ -29,9 +29,9 @@ static bool add_object(SpecList *list, const Object *object, const char *layer, 
     const Kind *kind = object->kind;
     Text text = {0};
     text_printf(&text,
-                "name=%s,weights=%s,activations=%s,dtype=%s,glu=%s,weight_at=%s,smooth=%d,intermediate=%d,%s,"
+                "op=%s,name=%s,weights=%s,activations=%s,dtype=%s,glu=%s,weight_at=%s,smooth=%d,intermediate=%d,%s,"
                 "experts=2,top_k=2,tokens=%d,calls=none,repeats=1,opt.object=",
-                kind->family->name, kind->weights, kind->activations, kind->dtype, kind->glu, kind->weight_at,
+                kind->op, kind->family->name, kind->weights, kind->activations, kind->dtype, kind->glu, kind->weight_at,
                 object->smoothing != SMOOTHING_NONE, 2 * object->tile, layer,
                 object->routes == ROUTES_FLAT ? 9 : object->block_rows + 3);
     spec_append_escaped(&text, object->name);

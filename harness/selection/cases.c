@@ -7,6 +7,7 @@
 #include "harness/selection/row_groups.h"
 #include "harness/selection/selection.h"
 #include "reports/store/key_index.h"
+#include "reports/store/spec_text.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ const FlagGroup CASES_FLAGS = {
         {"suite", "NAME", "a name from `moecheck list suites`", true},
         {"cases", "FILE", "a CSV file of cases, or one of aiter's fmoe tuning tables", true},
         {"case", "SPEC", "key=value,key=value; a|b in a value sweeps over both", true},
+        {"op", "NAME", "judge this stage of each layer: stage1, stage2, gemm, quantize, route or sort", false},
         {"weights", "FORMAT", "keep only cases with these weights", true},
         {"activations", "FORMAT", "keep only cases with these activations", true},
         {"changed-from", "FILE", "keep only what --cases adds, changes or removes from this file", false},
@@ -52,8 +54,8 @@ bool select_formats(const Args *args, FormatFilter *filter, Error *error) {
 bool format_filter_keeps(const FormatFilter *filter, const Spec *spec) {
     if (spec->reduce != REDUCE_NONE)
         return !filter->weights && !filter->activations;
-    return (!filter->weights || filter->weights >> (spec->weights - WEIGHT_FORMATS) & 1) &&
-           (!filter->activations || filter->activations >> (spec->activations - ACTIVATION_FORMATS) & 1);
+    return (!filter->weights || !spec_key_matters(spec, KEY_WEIGHTS) || filter->weights >> (spec->weights - WEIGHT_FORMATS) & 1) &&
+           (!filter->activations || !spec_key_matters(spec, KEY_ACTIVATIONS) || filter->activations >> (spec->activations - ACTIVATION_FORMATS) & 1);
 }
 
 bool cases_are_named(const Args *args) {
@@ -78,6 +80,11 @@ static bool add_case(const Args *args, const char *spec, uint64_t seed, SpecList
         spec_append_escaped(&text, args_text(args, "checkpoint"));
         text_printf(&text, ",layer=%s,", args_text(args, "layer"));
     }
+    char own[2];
+    spec_text_value(spec, "op", own, sizeof own);
+    /* So that the case needs only the keys of that stage. */
+    if (args_has(args, "op") && !*own)
+        text_printf(&text, "op=%s,", args_text(args, "op"));
     text_printf(&text, "%s", spec);
     bool ok = (!text.failed || FAIL_NO_MEMORY(error)) && spec_list_parse(cases, text_string(&text), seed, error);
     text_free(&text);
@@ -111,10 +118,28 @@ static bool check_expectation(const Spec *spec, Error *error) {
            FAIL_WITHIN(error, "case '%s': expect must be pass or a cause", spec->name);
 }
 
+/* False if the case has no such stage, as one with 16-bit activations has no quantiser. */
+static bool take_stage(Spec *spec, Operation operation) {
+    if (operation == OPERATION_MOE || spec->operation != OPERATION_MOE)
+        return operation == OPERATION_MOE || spec->operation == operation;
+    if (spec->reduce != REDUCE_NONE || *spec->kernel)
+        return false;
+    spec_set_operation(spec, operation);
+    return spec_validate(spec, &(Error){""});
+}
+
+bool select_operation(const Args *args, Operation *operation, Error *error) {
+    int choice = OPERATION_MOE;
+    bool ok = args_choice(args, "op", OPERATION_NAMES, &choice, error);
+    *operation = (Operation)choice;
+    return ok;
+}
+
 bool select_cases(const Args *args, const char *default_suite, SpecList *cases, Error *error) {
     uint64_t seed = 0;
     FormatFilter filter;
-    if (!check_combinations(args, error) || !args_unsigned(args, "seed", &seed, error) ||
+    Operation operation;
+    if (!check_combinations(args, error) || !select_operation(args, &operation, error) || !args_unsigned(args, "seed", &seed, error) ||
         !select_formats(args, &filter, error))
         return false;
     if (!cases_are_named(args) && !default_suite)
@@ -127,7 +152,7 @@ bool select_cases(const Args *args, const char *default_suite, SpecList *cases, 
     for (size_t i = first; i < cases->count; i++) {
         if (!check_expectation(&cases->specs[i], error))
             return false;
-        if (format_filter_keeps(&filter, &cases->specs[i]))
+        if (format_filter_keeps(&filter, &cases->specs[i]) && take_stage(&cases->specs[i], operation))
             cases->specs[kept++] = cases->specs[i];
     }
     size_t named = cases->count - first;
@@ -136,7 +161,7 @@ bool select_cases(const Args *args, const char *default_suite, SpecList *cases, 
     if (has_more && !default_suite)
         console_note("only `run` generates the gate's other rows; to use one here, give its spec to --case");
     return kept > first || args_has(args, "changed-from") || (has_more && default_suite) ||
-           FAIL(error, "--weights and --activations leave none of the %zu cases", named);
+           FAIL(error, "%s--weights and --activations leave none of the %zu cases", operation == OPERATION_MOE ? "" : "--op, ", named);
 }
 
 static bool drop_duplicates(SpecList *rows, Error *error) {

@@ -27,7 +27,12 @@ bool select_generation(const Args *args, Generation *generation, Arena *arena, E
         return FAIL_NO_MEMORY(error);
     if (generation->pins && !generation->budget)
         return FAIL(error, "--pin applies to the generated rows of --suite gate; give other cases the key itself");
-    Factors factors = {.weights = WEIGHTS_MXFP4, .activations = ACTIVATIONS_BF16, .pins = generation->pins};
+    if (!select_operation(args, &generation->operation, error))
+        return false;
+    Spec formats = spec_with_defaults(1, 1, 1, 1, 1);
+    formats.activations = generation->operation == OPERATION_QUANTIZE ? ACTIVATIONS_MXFP4 : formats.activations;
+    spec_set_operation(&formats, generation->operation);
+    Factors factors = {.operation = generation->operation, .weights = formats.weights, .activations = formats.activations, .pins = generation->pins};
     bool ok = select_formats(args, &generation->formats, error) &&
               args_unsigned(args, "seed", &generation->seed, error) &&
               (!generation->budget || factors_read(&factors, error));

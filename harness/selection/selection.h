@@ -43,6 +43,7 @@ void subject_selection_free(SubjectSelection *selection);
 typedef struct {
     unsigned weights, activations;
 } FormatFilter;
+bool select_operation(const Args *args, Operation *operation, Error *error);
 bool select_formats(const Args *args, FormatFilter *filter, Error *error);
 bool format_filter_keeps(const FormatFilter *filter, const Spec *spec);
 
@@ -52,6 +53,7 @@ typedef struct {
     FormatFilter formats;
     const char *pins; /* every --pin, between commas; NULL if there is none */
     uint64_t seed;
+    Operation operation;
 } Generation;
 bool select_generation(const Args *args, Generation *generation, Arena *arena, Error *error);
 /* 0 if no suite with generated rows is named. */

@@ -110,7 +110,7 @@ bool shrink_save(const char *folder, const Spec *spec, const Trial *trial, Error
                 row->arch, row->recipe, row->dispatch, CAUSE_NAMES[row->cause], row->diagnosis, row->message);
     bool ok = save_text(folder, "case.txt", &spec_text, &arena, error) &&
               save_text(folder, "failure.txt", &failure, &arena, error) &&
-              (spec->reduce != REDUCE_NONE ||
+              (spec->reduce != REDUCE_NONE || spec->operation != OPERATION_MOE ||
                (save_tensors(folder, spec, trial, &arena, error) && save_script(folder, &arena, error)));
     text_free(&failure);
     arena_free(&arena);

@@ -28,6 +28,7 @@ static bool adopt(Shrinker *shrinker, Spec candidate) {
     candidate.top_k = MIN(candidate.top_k, candidate.experts);
     candidate.shared = MIN(candidate.shared, candidate.top_k - 1);
     candidate.nan_rows = MIN(candidate.nan_rows, candidate.tokens - 1);
+    spec_set_operation(&candidate, candidate.operation);
     Error invalid;
     bool fails = false;
     if (shrinker->broken || !spec_validate(&candidate, &invalid) || is_same_case(&candidate, shrinker->spec))

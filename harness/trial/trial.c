@@ -33,13 +33,15 @@ typedef struct {
 } Exchange;
 
 static size_t output_elements(const Call *call) {
-    return (size_t)call->batch->tokens * call->layer->hidden;
+    return (size_t)call->batch->tokens * layer_output_width(call->layer);
 }
 
 static void *run_exchange(void *argument) {
     Exchange *exchange = argument;
     /* Enough for a result of the wrong type or shape, so that the message can say what came. */
-    size_t most_bytes = output_elements(&exchange->inputs->call) * 8 + (1 << 20);
+    const Call *call = &exchange->inputs->call;
+    size_t filling = layer_has(call->layer, STEP_SORT) ? (size_t)call->layer->global_experts * SPEC_MAX_SORT_BLOCK : 0;
+    size_t most_bytes = (output_elements(call) + filling) * 16 + (1 << 20);
     exchange->respondent.exchange(exchange->respondent.context, &exchange->inputs->request, "result", most_bytes,
                                   &exchange->reply);
     return NULL;
@@ -69,8 +71,8 @@ static void check_dispatch(OpRun *run, const Message *result, bool is_own_call) 
 
 /* The first real token whose output differs, or -1. */
 static int first_difference(const CallRecord *a, const CallRecord *b) {
-    size_t hidden = (size_t)a->layer.hidden;
-    for (int token = 0; token < a->batch.tokens; token++)
+    size_t hidden = (size_t)layer_output_width(&a->layer);
+    for (int token = 0; a->y && token < a->batch.tokens; token++)
         if (memcmp(a->y + token * hidden, b->y + token * hidden, hidden * sizeof *a->y) != 0 &&
             !batch_is_padding(&a->batch, &a->layer, token))
             return token;
@@ -80,9 +82,11 @@ static int first_difference(const CallRecord *a, const CallRecord *b) {
 static bool keep_record(Loop *loop, Sending *sending, const Answer *answer, Error *error) {
     Trial *trial = loop->run.trial;
     CallRecord record = answer->record;
-    record.y = arena_copy(&trial->arena, record.y, output_elements(&sending->inputs.call) * sizeof *record.y);
+    if (record.y)
+        record.y = arena_copy(&trial->arena, record.y, output_elements(&sending->inputs.call) * sizeof *record.y);
     int *outside = arena_copy(&trial->arena, record.outside, record.batch.tokens * sizeof *outside);
-    if (!record.y || !(record.outside = outside))
+    record.outside = outside;
+    if (trial->arena.failed)
         return FAIL_NO_MEMORY(error);
     loop->records[trial->call_count] = record;
     if (!sending->first) {
@@ -102,7 +106,7 @@ static bool judge_answer(Loop *loop, Sending *sending, Answer *answer, Error *er
     if (first && changed < 0 && first->layer.activations == record->layer.activations &&
         recipe_equal(&first->declared, &record->declared))
         answer->known = &sending->first_judgement;
-    if (loop->options->observe &&
+    if (loop->options->observe && record->y &&
         !(answer->expected = ARENA_NEW(&answer->arena, uint16_t, output_elements(&sending->inputs.call))))
         return FAIL_NO_MEMORY(error);
     if (!loop->op->check(&loop->run, &sending->inputs, answer, error))
@@ -126,16 +130,18 @@ static bool judge_answer(Loop *loop, Sending *sending, Answer *answer, Error *er
         return false;
     if (!first)
         call_plan_note(&loop->plan, sending->choice, answer->judgement.could_have_failed);
-    if (loop->options->observe)
+    if (answer->expected)
         loop->options->observe(loop->options->observer_context, record, answer->expected);
     bool is_news = !first || (record->cause != CAUSE_NONE && !sending->failure_recorded);
     return !is_news || keep_record(loop, sending, answer, error);
 }
 
-static void read_reply(const Loop *loop, Reply *reply, CallRecord *record) {
+static void read_reply(const Loop *loop, Reply *reply, Answer *answer) {
+    CallRecord *record = &answer->record;
+    answer->result = &reply->message;
     if (reply->kind == REPLY_OK &&
         (!result_read(&reply->message, &loop->run.declared, loop->run.imposed, record, &reply->why) ||
-         (loop->op->read && !loop->op->read(&reply->message, record, &reply->why)))) {
+         !loop->op->read(answer, &reply->why))) {
         reply->kind = REPLY_FAILED;
         reply->cause = CAUSE_PROTOCOL;
     }
@@ -167,7 +173,7 @@ static bool send_once(Loop *loop, Sending *sending, Error *error) {
     Reply *reply = &exchange.reply;
     bool ok = exchange_and_prepare(loop, sending, &exchange, error);
     if (ok) {
-        read_reply(loop, reply, &answer.record);
+        read_reply(loop, reply, &answer);
         op_note_reply(run, reply->kind, reply->cause, reply->why.message);
         note_findings(&run->tally, reply);
     }
@@ -250,6 +256,8 @@ bool trial_run(LayerCache *cache, Respondent respondent, const Spec *spec, const
                          .trial = trial,
                          .tally = tally_begin(&trial->row, spec, &trial->arena),
                          .state = options->op_state,
+.given = options->given,
+.envelope = options->envelope,
                          .judge_feeder = judge_feeder},
                  .op = options->op ? options->op : op_asked_by(spec),
                  .options = options,

@@ -15,6 +15,8 @@ typedef struct {
     void *observer_context;
     const Op *op; /* with its state, in place of the one that the case asks for; may be NULL */
     void *op_state;
+    const void *given;  /* for an `op` whose inputs are not drawn */
+    Envelope *envelope; /* as in OpRun */
 } TrialOptions;
 
 /* False only if moecheck itself failed; whatever the subject does is in the row. `spec` is one row's. */

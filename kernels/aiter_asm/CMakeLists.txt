@@ -1,5 +1,5 @@
 # All but main.c and launch.c is free of HIP, so it is built and tested everywhere.
-add_library(moecheck_aiter_asm STATIC arguments.c families.c objects.c quantise.c recipes.c weights.c)
+add_library(moecheck_aiter_asm STATIC arguments.c families.c objects.c quantise.c recipes.c stage1.c weights.c)
 target_link_libraries(moecheck_aiter_asm PUBLIC moecheck_subject moecheck_layouts)
 set_property(GLOBAL APPEND PROPERTY MOECHECK_ROOMS moecheck_aiter_asm)
 

@@ -26,11 +26,13 @@ typedef struct {
 typedef struct {
     const Family *family;
     const char *weights, *activations, *dtype, *glu, *weight_at; /* spelt as in a case */
+    const char *op;
     const char *list;                                            /* under hsa/ARCH/fmoe */
 } Kind;
 
 /* Every kind that aiter could list. Ends with {0}; NULL if memory ran out. */
 const Kind *kinds_list(Arena *arena);
+bool kind_is_stage1(const Kind *kind);
 bool kind_computes(const Kind *kind, const MoecheckLayer *layer);
 /* Declines a layer that aiter's kernels, shuffles or quantisers would refuse. */
 bool family_accepts(const Family *family, MoecheckRequest *request, const MoecheckLayer *layer);

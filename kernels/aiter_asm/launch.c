@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "kernels/aiter_asm/recipes.h"
+#include "kernels/aiter_asm/stage1.h"
 
 #include <hip/hip_runtime_api.h>
 
@@ -72,12 +73,27 @@ static hipError_t find_function(AiterAsm *self, const Object *object, hipFunctio
     return hipModuleGetFunction(function, self->module, object->symbol);
 }
 
-static hipError_t start(hipFunction_t function, Launch *launch) {
-    size_t size = sizeof launch->arguments;
-    void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &launch->arguments, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
+static hipError_t start(hipFunction_t function, const Launch *launch, void *arguments, size_t size) {
+    void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, arguments, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
                      HIP_LAUNCH_PARAM_END};
     return hipModuleLaunchKernel(function, launch->grid[0], launch->grid[1], launch->grid[2], WORKGROUP_SIZE, 1, 1, 0,
                                  NULL, NULL, extra);
+}
+
+static const char *run_layer(hipFunction_t function, Launch *launch, const Call *call) {
+    hipError_t status = start(function, launch, &launch->arguments, sizeof launch->arguments);
+    const void *y = launch->arguments.y.address;
+    if (status == hipSuccess && y != call->batch->y)
+        status = hipMemcpy(call->batch->y, y, (size_t)call->batch->tokens * call->layer->hidden * 2, hipMemcpyDeviceToDevice);
+    return status == hipSuccess ? NULL : hipGetErrorString(status);
+}
+
+static const char *run_stage1(hipFunction_t function, Launch *launch, const Call *call) {
+    Stage1Arguments arguments;
+    if (!stage1_arrange(&arguments, &launch->arguments, call))
+        return "out of memory";
+    hipError_t status = start(function, launch, &arguments, sizeof arguments);
+    return status == hipSuccess ? stage1_collect(&arguments, call) : hipGetErrorString(status);
 }
 
 bool aiter_asm_run(void *state, MoecheckRequest *request, const MoecheckLayer *layer, const MoecheckBatch *batch) {
@@ -95,12 +111,9 @@ bool aiter_asm_run(void *state, MoecheckRequest *request, const MoecheckLayer *l
         return moecheck_fail(request, NULL, "cannot load %s from %s: %s", object->symbol, object->path,
                              hipGetErrorString(status));
     Launch launch;
-    if (!arguments_prepare(&launch, &(Call){request, &self->gpu, layer, &self->stored, batch, object}))
+    Call call = {request, &self->gpu, layer, &self->stored, batch, object};
+    if (!arguments_prepare(&launch, &call))
         return false;
-    status = start(function, &launch);
-    const void *y = launch.arguments.y.address;
-    if (status == hipSuccess && y != batch->y)
-        status = hipMemcpy(batch->y, y, (size_t)batch->tokens * layer->hidden * 2, hipMemcpyDeviceToDevice);
-    return status == hipSuccess ||
-           moecheck_fail(request, NULL, "the device cannot run %s: %s", object->name, hipGetErrorString(status));
+    const char *reason = (kind_is_stage1(object->kind) ? run_stage1 : run_layer)(function, &launch, &call);
+    return !reason || moecheck_fail(request, NULL, "the device cannot run %s: %s", object->name, reason);
 }

@@ -7,16 +7,22 @@
 
 #include <string.h>
 
-enum { SYMBOL, FILE_NAME, VSKIP, SMF, PER_CU, PERSISTENT, BLOCK_ROWS, TILE, FLAT };
-static const CsvColumn COLUMNS[] = {[SYMBOL] = {"knl_name", NULL, true},     [FILE_NAME] = {"co_name", NULL, true},
-                                    [VSKIP] = {"vskip", NULL, true},         [SMF] = {"smf", NULL, true},
-                                    [PER_CU] = {"tg_num_perCU", NULL, true}, [PERSISTENT] = {"ps", NULL, true},
-                                    [BLOCK_ROWS] = {"subGU_m", NULL, true},  [TILE] = {"subGU_n", NULL, true},
-                                    [FLAT] = {"flat", NULL, false},          {0}};
+enum { SYMBOL, FILE_NAME, BLOCK_ROWS, TILE, VSKIP, SMF, PER_CU, PERSISTENT, FLAT };
+/* The lists of stage 1 have only the first four. */
+static const CsvColumn COLUMNS[] = {[SYMBOL] = {"knl_name", NULL, true},
+                                    [FILE_NAME] = {"co_name", NULL, true},
+                                    [BLOCK_ROWS] = {"subGU_m", "tile_m", true},
+                                    [TILE] = {"subGU_n", "tile_n", true},
+                                    [VSKIP] = {"vskip", NULL, false},
+                                    [SMF] = {"smf", NULL, false},
+                                    [PER_CU] = {"tg_num_perCU", NULL, false},
+                                    [PERSISTENT] = {"ps", NULL, false},
+                                    [FLAT] = {"flat", NULL, false},
+                                    {0}};
 
 static bool read_object(Object *object, const CsvTable *table, size_t row, Arena *arena, Error *error) {
     enum { LARGEST = 1 << 16 };
-    for (int column = 0; COLUMNS[column].required; column++)
+    for (int column = 0; column < (kind_is_stage1(object->kind) ? VSKIP : FLAT); column++)
         if (!csv_table_require(table, row, column, error))
             return false;
     int smoothing = 0, routes = 0;
@@ -91,8 +97,8 @@ const Object *objects_choose(const ObjectList *list, Demand demand, Error *error
     for (const Object *object = list->objects; object < list->objects + list->count; object++) {
         const Family *family = object->kind->family;
         /* aiter's launcher loads none of the listed 16-bit objects, so they are run only by name. */
-        if (family->quantises_x != (demand.quantises_x && family->scales == SCALES_BLOCK) ||
-            object->skips_padding != demand.skips_padding || object->smoothing != demand.smoothing ||
+        if (family->quantises_x != (demand.quantises_x && !kind_is_stage1(object->kind) && family->scales == SCALES_BLOCK) ||
+            (object->skips_padding != demand.skips_padding && !kind_is_stage1(object->kind)) || object->smoothing != demand.smoothing ||
             object->routes != ROUTES_SORTED || object->block_rows != BLOCK_ROWS_UNTUNED ||
             demand.intermediate % object->tile)
             continue;

@@ -34,7 +34,26 @@ static const char *read_name(const Message *message, const char *key, const char
     return text ? text : otherwise;
 }
 
+const StageShape *load_stage_shape(const MoecheckLayer *layer) {
+    static const StageShape shapes[] = {
+        {"moe", "x", ROWS_OF_HIDDEN, ROWS_OF_HIDDEN, true, {true, true}},
+        {"stage1", "x", ROWS_OF_HIDDEN, ROWS_OF_CHANNELS, true, {true, false}},
+        {"stage2", "topk_ids", ROWS_OF_CHANNELS, ROWS_OF_HIDDEN, true, {false, true}},
+        {"gemm", "x", ROWS_OF_CHANNELS, ROWS_OF_HIDDEN, true, {false, true}},
+        {"quantize", "x", ROWS_OF_HIDDEN, ROWS_NONE, false, {false, false}},
+        {"route", "logits", ROWS_NONE, ROWS_NONE, false, {false, false}},
+        {"sort", "topk_ids", ROWS_NONE, ROWS_NONE, true, {false, false}},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        if (!strcmp(shapes[i].op, layer->op))
+            return &shapes[i];
+    return NULL;
+}
+
 static bool read_settings(MoecheckLayer *layer, const Message *message, Error *error) {
+    layer->op = read_name(message, "operation", "moe");
+    if (!load_stage_shape(layer))
+        return FAIL(error, "operation is '%s', which is unknown here", layer->op);
     layer->weights = read_name(message, "weights", "mxfp4");
     layer->activations = read_name(message, "activations", "bf16");
     layer->glu = read_name(message, "glu", "swiglu");
@@ -96,9 +115,10 @@ static const WeightShape WEIGHT_SHAPES[] = {
 static bool check_pair(const MoecheckLayer *layer, const Message *message, const char *const names[2], DType dtype,
                        int rank, const size_t sizes[2][2], Error *error) {
     size_t experts = layer->experts;
-    return message_expect(message, names[0], dtype, 2 + rank,
-                          (size_t[]){experts, layer->projections, sizes[0][0], sizes[0][1]}, error) &&
-           message_expect(message, names[1], dtype, 1 + rank, (size_t[]){experts, sizes[1][0], sizes[1][1]}, error);
+    const bool *has_gemm = load_stage_shape(layer)->has_gemm;
+    return (!has_gemm[0] || message_expect(message, names[0], dtype, 2 + rank,
+                          (size_t[]){experts, layer->projections, sizes[0][0], sizes[0][1]}, error)) &&
+           (!has_gemm[1] || message_expect(message, names[1], dtype, 1 + rank, (size_t[]){experts, sizes[1][0], sizes[1][1]}, error));
 }
 
 static bool check_weights(const MoecheckLayer *layer, const WeightShape *format, const Message *message, Error *error) {
@@ -107,7 +127,8 @@ static bool check_weights(const MoecheckLayer *layer, const WeightShape *format,
     size_t hidden = layer->hidden, channels = layer->intermediate, unit = 8 * dtype_size(format->codes);
     size_t rows = format->scale_rows, columns = format->scale_columns;
     size_t multiple = rows == 1 && columns != WHOLE ? columns : unit / format->bits;
-    if (hidden % multiple || channels % multiple)
+    const bool *has_gemm = load_stage_shape(layer)->has_gemm;
+    if ((has_gemm[0] && hidden % multiple) || (has_gemm[1] && channels % multiple))
         return FAIL(error, "%s needs sizes that are multiples of %zu, not %zu and %zu", format->name, multiple, hidden,
                     channels);
     const size_t codes[2][2] = {{channels, hidden * format->bits / unit}, {hidden, channels * format->bits / unit}};
@@ -128,8 +149,8 @@ static bool check_tensors(const MoecheckLayer *layer, const Message *message, Er
         if (!strcmp(WEIGHT_SHAPES[i].name, layer->weights) && !check_weights(layer, &WEIGHT_SHAPES[i], message, error))
             return false;
     if ((layer->x_smooth || layer->mid_smooth) &&
-        !(message_expect(message, "x_smooth", DTYPE_F32, 2, (size_t[]){experts, hidden}, error) &&
-          message_expect(message, "mid_smooth", DTYPE_F32, 2, (size_t[]){experts, channels}, error)))
+        !((!layer->w1 || message_expect(message, "x_smooth", DTYPE_F32, 2, (size_t[]){experts, hidden}, error)) &&
+          (!layer->w2 || message_expect(message, "mid_smooth", DTYPE_F32, 2, (size_t[]){experts, channels}, error))))
         return false;
     return (!layer->b1 && !layer->b2) || check_pair(layer, message, (const char *[]){"b1", "b2"}, DTYPE_F32, 1,
                                                     (const size_t[2][2]){{channels}, {hidden}}, error);

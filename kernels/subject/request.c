@@ -17,6 +17,20 @@ void *moecheck_allocate(MoecheckRequest *request, const char *name, size_t bytes
     return add_buffer(request, name, NULL, bytes, false);
 }
 
+void *moecheck_output(MoecheckRequest *request, const char *name, const char *dtype, size_t rows, size_t columns) {
+    Tensor tensor = {name, .rank = 2, .shape = {rows, columns}};
+    while (tensor.dtype < DTYPE_OTHER && strcmp(dtype_name(tensor.dtype), dtype) != 0)
+        tensor.dtype++;
+    if (tensor.dtype == DTYPE_OTHER) {
+        moecheck_fail(request, NULL, "%s cannot have the type '%s'", name, dtype);
+        return NULL;
+    }
+    void *device = moecheck_allocate(request, name, tensor_bytes(&tensor));
+    tensor.data = device;
+    message_add(&request->reply, tensor);
+    return device;
+}
+
 static bool is_layer_tensor(const Message *load, const void *host) {
     for (size_t i = 0; i < load->tensor_count; i++)
         if (load->tensors[i].data == host)

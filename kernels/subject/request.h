@@ -8,7 +8,7 @@ struct MoecheckRequest {
     const Message *message;
     const Message *load; /* of the layer being loaded or run; empty if there is none */
     Buffers *buffers;
-    Message reply;
+    Message reply; /* until the callback returns, its tensors point to device memory */
     enum { REQUEST_OPEN, REQUEST_DECLINED, REQUEST_FAILED } state;
     Error why;
     char cause[32]; /* "" if unknown */

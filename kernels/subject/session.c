@@ -84,16 +84,20 @@ static bool answer_load(Session *session, MoecheckRequest *request, Message *mes
     return true;
 }
 
-static bool return_output(const Session *session, MoecheckRequest *request, DType dtype, const uint16_t *y,
-                          size_t tokens, size_t hidden) {
+static bool return_outputs(const Session *session, MoecheckRequest *request, Tensor y) {
+    Message *reply = &request->reply;
     if (!finish(session, request))
         return false;
-    uint16_t *copy = ARENA_NEW(&request->reply.arena, uint16_t, tokens * hidden);
-    const char *reason = copy ? request->buffers->memory->download(copy, y, tokens * hidden * 2) : "out of memory";
-    if (reason)
-        return moecheck_fail(request, NULL, "cannot read y back: %s", reason);
-    message_add(&request->reply,
-                (Tensor){.name = "y", .dtype = dtype, .rank = 2, .shape = {tokens, hidden}, .data = copy});
+    if (y.data && !reply->tensor_count)
+        message_add(reply, y);
+    for (Tensor *tensor = reply->tensors; tensor && tensor < reply->tensors + reply->tensor_count; tensor++) {
+        void *copy = arena_alloc(&reply->arena, tensor_bytes(tensor), 1);
+        const char *reason =
+            copy ? request->buffers->memory->download(copy, tensor->data, tensor_bytes(tensor)) : "out of memory";
+        if (reason)
+            return moecheck_fail(request, NULL, "cannot read %s back: %s", tensor->name, reason);
+        tensor->data = copy;
+    }
     return true;
 }
 
@@ -110,20 +114,29 @@ static bool answer_run(const Session *session, MoecheckRequest *request) {
     if (!session->loaded)
         return moecheck_fail(request, "protocol", "bad run request: no layer is loaded");
     DType dtype = strcmp(layer->dtype, "fp16") ? DTYPE_BF16 : DTYPE_F16;
-    MoecheckBatch batch = {.x = take_input(request, "x", dtype, SIZE_MAX, layer->hidden)};
-    if (!batch.x)
-        return false;
-    size_t tokens = message_tensor(request->message, "x")->shape[0];
-    if (tokens * layer->top_k > INT_MAX / 2)
+    const StageShape *stage = load_stage_shape(layer);
+    const Tensor *by_token = message_tensor(request->message, stage->by_token);
+    size_t tokens = by_token && by_token->rank ? by_token->shape[0] : 0, slots = layer->top_k;
+    if (tokens * slots > INT_MAX / 2)
         return moecheck_decline(request, "%zu tokens are too many", tokens);
-    batch.tokens = (int)tokens;
-    batch.topk_ids = take_input(request, "topk_ids", DTYPE_I32, tokens, layer->top_k);
-    batch.topk_weights = take_input(request, "topk_weights", DTYPE_F32, tokens, layer->top_k);
-    if (message_tensor(request->message, "logits"))
+    MoecheckBatch batch = {.tokens = (int)tokens};
+    const size_t shapes[][2] = {[ROWS_OF_HIDDEN] = {tokens, layer->hidden},
+                                [ROWS_OF_CHANNELS] = {tokens * slots, layer->intermediate}};
+    if (stage->x != ROWS_NONE)
+        batch.x = take_input(request, "x", dtype, shapes[stage->x][0], shapes[stage->x][1]);
+    if (stage->has_routes) {
+        batch.topk_ids = take_input(request, "topk_ids", DTYPE_I32, tokens, slots);
+        batch.topk_weights = take_input(request, "topk_weights", DTYPE_F32, tokens, slots);
+    }
+    if (message_tensor(request->message, "logits") || !strcmp(stage->by_token, "logits"))
         batch.logits = take_input(request, "logits", DTYPE_F32, tokens, layer->global_experts);
-    batch.y = moecheck_allocate(request, "y", tokens * layer->hidden * sizeof *batch.y);
+    const Tensor *bias = message_tensor(request->message, "selection_bias");
+    batch.selection_bias = bias ? request_upload_input(request, bias) : NULL;
+    Tensor y = {"y", dtype, 2, .shape = {shapes[stage->y][0], shapes[stage->y][1]}};
+    if (stage->y != ROWS_NONE)
+        y.data = batch.y = moecheck_allocate(request, "y", tensor_bytes(&y));
     return request->state == REQUEST_OPEN && session->subject.run(session->subject.state, request, layer, &batch) &&
-           return_output(session, request, dtype, batch.y, tokens, layer->hidden);
+           return_outputs(session, request, y);
 }
 
 static bool answer_reduce(const Session *session, MoecheckRequest *request) {
@@ -142,7 +155,7 @@ static bool answer_reduce(const Session *session, MoecheckRequest *request) {
     reduce.parts = request_upload_input(request, parts);
     reduce.y = moecheck_allocate(request, "y", tokens * hidden * sizeof *reduce.y);
     return request->state == REQUEST_OPEN && session->subject.reduce(session->subject.state, request, &reduce) &&
-           return_output(session, request, DTYPE_BF16, reduce.y, tokens, hidden);
+           return_outputs(session, request, (Tensor){"y", DTYPE_BF16, 2, {tokens, hidden}, reduce.y, NULL});
 }
 
 static bool dispatch(Session *session, MoecheckRequest *request, Message *message) {

@@ -6,6 +6,7 @@ static void add_feature(Text *list, bool needed, const char *key, const char *va
 }
 
 void layer_features(const Layer *layer, Text *list) {
+    add_feature(list, layer->operation != OPERATION_MOE, "op", OPERATION_NAMES[layer->operation]);
     add_feature(list, !layer->weights->is_basic, "weights", layer->weights->name);
     add_feature(list, !layer->activations->is_basic, "activations", layer->activations->name);
     add_feature(list, !layer->glu->is_basic, "glu", layer->glu->name);

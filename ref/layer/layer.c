@@ -7,8 +7,29 @@
 
 const char *const WEIGHT_AT_NAMES[] = {"output", "glu", "input", "gemm1", NULL};
 
+bool layer_has(const Layer *layer, unsigned steps) {
+    return operation_has(layer->operation, steps) || (layer->returns_codes && steps & STEP_QUANTIZE_MID);
+}
+
+int layer_input_columns(const Layer *layer) {
+    return layer_has(layer, STEP_FIRST_GEMM) ? layer->hidden : layer->intermediate;
+}
+
+int layer_input_rows(const Layer *layer) {
+    return layer->operation == OPERATION_STAGE2 ? layer->top_k : 1;
+}
+
+size_t layer_input_width(const Layer *layer) {
+    return (size_t)layer_input_rows(layer) * layer_input_columns(layer);
+}
+
+int layer_output_width(const Layer *layer) {
+    return layer_has(layer, STEP_SECOND_GEMM) ? layer->hidden : layer->top_k * layer->intermediate;
+}
+
 bool layer_has_matrix(const Layer *layer, Matrix matrix) {
-    return matrix != MATRIX_UP || layer->glu->gated;
+    return layer_has(layer, matrix == MATRIX_DOWN ? STEP_SECOND_GEMM : STEP_FIRST_GEMM) &&
+           (matrix != MATRIX_UP || layer->glu->gated);
 }
 
 int layer_matrix_rows(const Layer *layer, Matrix matrix) {
@@ -63,7 +84,8 @@ int layer_local_expert(const Layer *layer, int32_t id) {
 }
 
 bool layer_fits_format(const Layer *layer, const Format *format) {
-    return layer->hidden % format->multiple == 0 && layer->intermediate % format->multiple == 0;
+    return layer_input_columns(layer) % format->multiple == 0 &&
+           (layer->operation != OPERATION_MOE || layer->intermediate % format->multiple == 0);
 }
 
 static int shard_step(const Format *format) {
@@ -96,16 +118,17 @@ bool layer_select_rank(Layer *layer) {
 
 bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, Error *error) {
     *batch = (Batch){.tokens = tokens,
-                     .x = ARENA_NEW(arena, uint16_t, (size_t)tokens * layer->hidden),
+                     .x = ARENA_NEW(arena, uint16_t, tokens * layer_input_width(layer)),
                      .ids = ARENA_NEW(arena, int32_t, (size_t)tokens * layer->top_k),
                      .weights = ARENA_NEW(arena, double, (size_t)tokens * layer->top_k)};
     return (batch->x && batch->ids && batch->weights) || FAIL(error, "out of memory for a batch of %d tokens", tokens);
 }
 
 bool batch_is_padding(const Batch *batch, const Layer *layer, int token) {
-    const uint16_t *x = batch->x + (size_t)token * layer->hidden;
+    size_t width = layer_input_width(layer);
+    const uint16_t *x = batch->x + token * width;
     uint16_t largest = 0;
-    for (int i = 0; i < layer->hidden; i++)
+    for (size_t i = 0; i < width; i++)
         largest = MAX(largest, (uint16_t)(x[i] & 0x7FFF));
     return isnan(half_to_float(layer->dtype, largest));
 }

@@ -11,6 +11,7 @@
 #include "base/arena.h"
 #include "ref/format/table.h"
 #include "ref/layer/activation.h"
+#include "ref/layer/operation.h"
 
 #include <stdint.h>
 
@@ -65,6 +66,8 @@ typedef struct {
     WeightAt weight_at;
     float x_scale, mid_scale; /* for activations with a static scale */
     WeightSource source;
+    Operation operation;
+    bool returns_codes; /* stage 1 gives Q(m), not m */
 } Layer;
 
 /* These count experts and rows within the rank. */
@@ -77,6 +80,14 @@ void layer_read_part(const Layer *layer, WeightPart part, WeightWindow window, f
 void layer_read_bias(const Layer *layer, int expert, Matrix matrix, int row, int rows, float *bias);
 /* The rank's index for a global expert id, or -1 if the id adds nothing here. */
 int layer_local_expert(const Layer *layer, int32_t id);
+
+/* Whether its operation has any of the steps. */
+bool layer_has(const Layer *layer, unsigned steps);
+/* A token's input is one row, or for stage 2 one for each slot. Stage 1's output has one for each slot too. */
+int layer_input_columns(const Layer *layer);
+int layer_input_rows(const Layer *layer);
+size_t layer_input_width(const Layer *layer);
+int layer_output_width(const Layer *layer);
 
 bool layer_has_matrix(const Layer *layer, Matrix matrix);
 int layer_matrix_rows(const Layer *layer, Matrix matrix);
@@ -98,10 +109,12 @@ bool layer_select_rank(Layer *layer);
 
 typedef struct {
     int tokens;
-    uint16_t *x;         /* `dtype` [tokens][hidden]; a row with a NaN is padding and is not judged */
+    uint16_t *x;         /* `dtype` [tokens][input width]; a token with a NaN is padding and is not judged */
     int32_t *ids;        /* [tokens][top_k], global */
     double *weights;     /* [tokens][top_k]; exact in fp32 whenever a kernel is to see them */
     double weight_error; /* relative; 0 unless the kernel computes the weights itself */
+    /* If the kernel was given x already quantised: its codes times their scales, of which `x` is a rounded copy. */
+    const double *quantized_x;
 } Batch;
 
 bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, Error *error);

@@ -55,9 +55,11 @@ static void add_allowances(const Pass *pass, Group group, const Workspace *space
 bool drift_gain_allowances(const Layer *layer, Selection selection, const Recipe *recipe, const uint16_t *expected,
                            double *allowances, Error *error) {
     Pass pass;
+    memset(allowances, 0, (size_t)selection.count * sizeof *allowances);
+    if (!layer_has(layer, STEP_SECOND_GEMM))
+        return true;
     if (!pass_open(&pass, layer, selection, recipe, 1, error))
         return false;
-    memset(allowances, 0, (size_t)selection.count * sizeof *allowances);
     Allowances out = {expected, allowances,
                       ARENA_NEW(&pass.arena, double, (size_t)omp_get_max_threads() * layer->intermediate)};
     for (int first = 0; out.projections && first < selection.count; first += pass.chunk_rows)

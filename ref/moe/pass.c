@@ -80,13 +80,24 @@ static void smooth(const Pass *pass, WeightWindow window, Intervals rows, int co
     }
 }
 
+static void read_input(const Pass *pass, const Route *route, Intervals row) {
+    const Layer *layer = pass->layer;
+    const Batch *batch = pass->selection.batch;
+    int columns = layer_input_columns(layer);
+    size_t first = route->token * layer_input_width(layer) + (size_t)(route->slot % layer_input_rows(layer)) * columns;
+#pragma omp simd
+    for (int i = 0; i < columns; i++)
+        row.nominal[i] = row.lo[i] = row.hi[i] = half_to_float(layer->dtype, batch->x[first + i]);
+    for (int i = 0; batch->quantized_x && i < columns; i++)
+        row.lo[i] = row.hi[i] = (float)(row.nominal[i] = batch->quantized_x[first + i]);
+}
+
 /* The row that is quantised for GEMM 1. */
 static void expert_input(const Pass *pass, const Route *route, Intervals row) {
     const Layer *layer = pass->layer;
-    const uint16_t *x = pass->selection.batch->x + (size_t)route->token * layer->hidden;
-#pragma omp simd
-    for (int i = 0; i < layer->hidden; i++)
-        row.nominal[i] = row.lo[i] = row.hi[i] = half_to_float(layer->dtype, x[i]);
+    read_input(pass, route, row);
+    if (pass->selection.batch->quantized_x)
+        return;
     for (int i = 0; layer->weight_at == WEIGHT_AT_INPUT && i < layer->hidden; i++) {
         double product = route->weight * row.nominal[i];
         row.nominal[i] =
@@ -108,6 +119,15 @@ static Precision before_bias(const Layer *layer, const Recipe *recipe, Precision
     return layer->bias && recipe->bias == BIAS_LATE ? stage : PRECISION_F32;
 }
 
+static const Quantizer NO_QUANTIZER = {ACTIVATIONS_BF16, .keeps_row = true};
+
+static Quantizer x_quantizer(const Pass *pass, const Route *route, Amax tensor_amax) {
+    const Layer *layer = pass->layer;
+    const Recipe *recipe = &pass->recipes[route->recipe];
+    return (Quantizer){layer->activations, recipe->x_rule, layer->x_scale, tensor_amax, recipe->x_block, recipe->fp8_max,
+                       recipe->class && has_own_type(layer)};
+}
+
 static void quantize_input(const Pass *pass, const Route *route, Workspace own) {
     const Layer *layer = pass->layer;
     const Recipe *recipe = &pass->recipes[route->recipe];
@@ -118,13 +138,8 @@ static void quantize_input(const Pass *pass, const Route *route, Workspace own) 
                               .before_bias = before_bias(layer, recipe, recipe->gemm1),
                               .straddles = own.straddles,
                               .scale_errors = own.scale_errors};
-    Quantizer quantizer = {layer->activations,
-                           recipe->x_rule,
-                           layer->x_scale,
-                           pass->x_amax[route->recipe],
-                           recipe->x_block,
-                           recipe->fp8_max,
-                           recipe->class && has_own_type(layer)};
+    Quantizer quantizer =
+        pass->selection.batch->quantized_x ? NO_QUANTIZER : x_quantizer(pass, route, pass->x_amax[route->recipe]);
     operand_quantize(own.operands, row, layer->hidden, &quantizer);
 }
 
@@ -145,6 +160,17 @@ static void project(const Pass *pass, Group group, const Workspace *space, Matri
                     intervals_at(out, i * TILE_ROWS));
 }
 
+static void smooth_mid(const Pass *pass, Group group, const Workspace *space, int channel, int channels) {
+    const Layer *layer = pass->layer;
+    if (!layer->smooth || !layer_has(layer, STEP_QUANTIZE_MID))
+        return;
+    smooth(pass, (WeightWindow){group.expert, MATRIX_DOWN, 0, 1, channel, channels}, space->mid, group.count);
+    for (int i = 0; i < group.count; i++)
+        if (pass->recipes[pass->routes[group.first + i].recipe].class)
+            loosen_row(half_of(layer->dtype), 0, intervals_at(space->mid, (size_t)i * layer->intermediate + channel),
+                       channels);
+}
+
 static void first_gemm_tile(const Pass *pass, Group group, const Workspace *space, int row, int rows) {
     const Layer *layer = pass->layer;
     ThreadScratch *scratch = pass_scratch(pass);
@@ -157,14 +183,7 @@ static void first_gemm_tile(const Pass *pass, Group group, const Workspace *spac
                   intervals_at(scratch->gate, i * TILE_ROWS), intervals_at(scratch->up, i * TILE_ROWS),
                   scratch->product.tile.rows, intervals_at(space->mid, (size_t)i * layer->intermediate + row));
     }
-    if (!layer->smooth)
-        return;
-    smooth(pass, (WeightWindow){group.expert, MATRIX_DOWN, 0, 1, row, scratch->product.tile.rows}, space->mid,
-           group.count);
-    for (int i = 0; i < group.count; i++)
-        if (pass->recipes[pass->routes[group.first + i].recipe].class)
-            loosen_row(half_of(layer->dtype), 0, intervals_at(space->mid, (size_t)i * layer->intermediate + row),
-                       scratch->product.tile.rows);
+    smooth_mid(pass, group, space, row, scratch->product.tile.rows);
 }
 
 void pass_quantize_mid(const Pass *pass, const Route *route, Workspace own) {
@@ -181,6 +200,10 @@ void pass_quantize_mid(const Pass *pass, const Route *route, Workspace own) {
                            recipe->mid_block,
                            recipe->mid_max ? recipe->mid_max : recipe->fp8_max,
                            is_final};
+    if (!layer_has(layer, STEP_FIRST_GEMM) && pass->selection.batch->quantized_x)
+        quantizer = NO_QUANTIZER;
+    else if (!layer_has(layer, STEP_FIRST_GEMM | STEP_QUANTIZE_MID))
+        quantizer = x_quantizer(pass, route, quantizer.tensor_amax);
     operand_quantize(own.operands, own.mid, layer->intermediate, &quantizer);
     if (recipe->settled)
         own.operands->straddle_count = own.operands->scale_count = 0;
@@ -193,10 +216,9 @@ static void split_operand(const Workspace *space, int place, const double *value
         split_row(&operand->split, values + (size_t)place * columns, columns, operand->scale, operand->max);
 }
 
-static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
+static void compute_mid(const Pass *pass, Group group, const Workspace *space, bool splits) {
     const Layer *layer = pass->layer;
     int height = product_tile_rows(layer->intermediate, group.left);
-    bool splits = split_pays(layer_expert_format(layer, group.expert), group.count);
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
     for (int i = 0; i < group.count; i++) {
         quantize_input(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
@@ -205,6 +227,27 @@ static void run_group(const Pass *pass, Group group, const Workspace *space, boo
 #pragma omp taskloop grainsize(1)
     for (int row = 0; row < layer->intermediate; row += height)
         first_gemm_tile(pass, group, space, row, height);
+}
+
+/* Where there is no GEMM 1, the input takes the place of m. */
+static void read_mid(const Pass *pass, Group group, const Workspace *space) {
+    for (int i = 0; i < group.count; i++) {
+        const Route *route = &pass->routes[group.first + i];
+        Workspace own = workspace_from(space, pass->layer, i);
+        *own.operands =
+            (Operand){.recipe = &pass->recipes[route->recipe], .straddles = own.straddles, .scale_errors = own.scale_errors};
+        read_input(pass, route, own.mid);
+    }
+    smooth_mid(pass, group, space, 0, pass->layer->intermediate);
+}
+
+static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
+    const Layer *layer = pass->layer;
+    bool splits = split_pays(layer_expert_format(layer, group.expert), group.count);
+    if (layer_has(layer, STEP_FIRST_GEMM))
+        compute_mid(pass, group, space, splits);
+    else
+        read_mid(pass, group, space);
     if (!quantizes_mid)
         return;
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
@@ -262,7 +305,7 @@ static void measure_tensors(Pass *pass) {
     const Batch *batch = pass->selection.batch;
     Intervals row = {pass->space.x_values, pass->threads->x_lo, pass->threads->x_hi};
     bool per_route = layer->weight_at == WEIGHT_AT_INPUT || layer->smooth;
-    for (int recipe = 0; recipe < pass->recipe_count; recipe++)
+    for (int recipe = 0; layer_has(layer, STEP_FIRST_GEMM) && recipe < pass->recipe_count; recipe++)
         for (int token = 0; token < batch->tokens; token++)
             for (int slot = 0; slot < (per_route ? layer->top_k : 1) && !batch_is_padding(batch, layer, token);
                  slot++) {

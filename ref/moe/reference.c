@@ -1,12 +1,12 @@
 #include "ref/moe/reference.h"
 
 #include "base/numeric.h"
-#include "ref/moe/pass.h"
+#include "ref/moe/mid.h"
 
 #include <omp.h>
 
 bool envelope_allocate(Envelope *envelope, int tokens, const Layer *layer, Arena *arena, Error *error) {
-    int hidden = layer->hidden;
+    int hidden = layer_output_width(layer);
     Intervals values = intervals_allocate((size_t)tokens * hidden, arena);
     *envelope = (Envelope){
         tokens, hidden, values.nominal, values.lo, values.hi, ARENA_NEW(arena, TokenNoise, tokens), layer->dtype};
@@ -115,7 +115,8 @@ static bool evaluate_in_one_pass(const Layer *layer, Selection selection, const 
     Pass pass;
     if (!pass_open(&pass, layer, selection, recipes, recipe_count, error))
         return false;
-    size_t routes = (size_t)pass.chunk_rows * layer->top_k, terms = routes * pass.tiles;
+    bool combines = layer_has(layer, STEP_SECOND_GEMM);
+    size_t routes = combines ? (size_t)pass.chunk_rows * layer->top_k : 0, terms = routes * pass.tiles;
     Results results = {intervals_allocate(terms * layer->hidden, &pass.arena),
                        ARENA_NEW(&pass.arena, float, terms * layer->hidden),
                        ARENA_NEW(&pass.arena, ProductVariance, terms),
@@ -124,7 +125,10 @@ static bool evaluate_in_one_pass(const Layer *layer, Selection selection, const 
                        ARENA_NEW(&pass.arena, Term, (size_t)omp_get_max_threads() * layer->top_k * pass.tiles)};
     bool ok = !pass.arena.failed || FAIL(error, "out of memory for the reference of %d tokens", selection.count);
     for (int first = 0, rows = selection.count * recipe_count; ok && first < rows; first += pass.chunk_rows)
-        evaluate_chunk(&pass, &results, first, MIN(pass.chunk_rows, rows - first), envelope);
+        if (combines)
+            evaluate_chunk(&pass, &results, first, MIN(pass.chunk_rows, rows - first), envelope);
+        else
+            mid_evaluate(&pass, first, MIN(pass.chunk_rows, rows - first), envelope);
     pass_close(&pass);
     return ok;
 }

@@ -98,7 +98,7 @@ static KeyValues mid_blocks(const Layer *layer, const Recipe *recipe) {
 
 static KeyValues x_blocks(const Layer *layer, const Recipe *recipe) {
     (void)recipe;
-    return format_scales_tokens(layer->activations) ? widths(layer, layer->hidden) : (KeyValues){0};
+    return format_scales_tokens(layer->activations) ? widths(layer, layer_input_columns(layer)) : (KeyValues){0};
 }
 
 static KeyValues integer_roundings(const Layer *layer, const Recipe *recipe) {
@@ -155,28 +155,28 @@ static double narrow_terms(double promote, const Recipe *recipe) {
 #define FOUND(function, number, within) .values = (function), .question = (number), .place = (within)
 
 const RecipeKey RECIPE_KEYS[] = {
-    {STAGE(gemm1, UNKNOWN_SEARCHED), FOUND(stage_precisions, 6, 2)},
-    {STAGE(gate, UNKNOWN_SEARCHED), FOUND(stage_precisions, 6, 1)},
-    {STAGE(glu, UNKNOWN_SEARCHED), FOUND(glu_precisions, 6, 3)},
-    {STAGE(gemm2, UNKNOWN_HULL), FOUND(stage_precisions, 8, 3)},
-    {STAGE(weighted, UNKNOWN_HULL), FOUND(stage_precisions, 8, 4)},
-    {STAGE(combine, UNKNOWN_HULL), FOUND(stage_precisions, 8, 2)},
-    {QUANTISER(x_rule), .choices = SCALE_RULE_NAMES, .unknown = UNKNOWN_SEARCHED, FOUND(scale_rules, 1, 4)},
-    {QUANTISER(mid_rule), .choices = SCALE_RULE_NAMES, .unknown = UNKNOWN_SEARCHED, FOUND(scale_rules, 1, 5)},
+    {STAGE(gemm1, UNKNOWN_SEARCHED), FOUND(stage_precisions, 6, 2), .steps = STEP_FIRST_GEMM},
+    {STAGE(gate, UNKNOWN_SEARCHED), FOUND(stage_precisions, 6, 1), .steps = STEP_FIRST_GEMM},
+    {STAGE(glu, UNKNOWN_SEARCHED), FOUND(glu_precisions, 6, 3), .steps = STEP_FIRST_GEMM},
+    {STAGE(gemm2, UNKNOWN_HULL), FOUND(stage_precisions, 8, 3), .steps = STEP_SECOND_GEMM},
+    {STAGE(weighted, UNKNOWN_HULL), FOUND(stage_precisions, 8, 4), .steps = STEP_SECOND_GEMM},
+    {STAGE(combine, UNKNOWN_HULL), FOUND(stage_precisions, 8, 2), .steps = STEP_SECOND_GEMM},
+    {QUANTISER(x_rule), .choices = SCALE_RULE_NAMES, .unknown = UNKNOWN_SEARCHED, FOUND(scale_rules, 1, 4), .steps = STEP_QUANTIZE_X},
+    {QUANTISER(mid_rule), .choices = SCALE_RULE_NAMES, .unknown = UNKNOWN_SEARCHED, FOUND(scale_rules, 1, 5), .steps = STEP_QUANTIZE_MID},
     {QUANTISER(ties), .choices = TIES_NAMES, FOUND(tie_rules, 1, 6)},
     {QUANTISER(fp8), .choices = FLAVOURS, FOUND(fp8_flavours, 1, 1)},
     {QUANTISER(fp8_max), .kind = VALUE_REAL, .least = 1, .most = 448, FOUND(fp8_maxima, 1, 2)},
-    {QUANTISER(mid_max), .kind = VALUE_REAL, .least = 1, .most = 448, FOUND(mid_maxima, 3, 2)},
-    {QUANTISER(x_block), WIDTH, FOUND(x_blocks, 2, 1)},
-    {QUANTISER(mid_block), WIDTH, FOUND(mid_blocks, 3, 1)},
+    {QUANTISER(mid_max), .kind = VALUE_REAL, .least = 1, .most = 448, FOUND(mid_maxima, 3, 2), .steps = STEP_QUANTIZE_MID},
+    {QUANTISER(x_block), WIDTH, FOUND(x_blocks, 2, 1), .steps = STEP_QUANTIZE_X},
+    {QUANTISER(mid_block), WIDTH, FOUND(mid_blocks, 3, 1), .steps = STEP_QUANTIZE_MID},
     {QUANTISER(int8), .choices = OUTPUTS, .loss = more_is_worse, FOUND(integer_roundings, 1, 3)},
     {QUANTISER(scale_floor), .kind = VALUE_REAL, .most = 1e6, .loss = more_is_worse},
-    {STAGE(dequant, UNKNOWN_REFUSED), FOUND(dequant_precisions, 5, 1)},
-    {STAGE(route, UNKNOWN_REFUSED), FOUND(route_precisions, 7, 1)},
-    {KEY(output), .choices = OUTPUTS, .loss = more_is_worse, FOUND(output_roundings, 8, 5)},
-    {KEY(bias), .choices = BIASES, .loss = more_is_worse, FOUND(bias_places, 6, 4)},
-    {KEY(terms), .choices = TERMS, .loss = more_is_worse, FOUND(term_storages, 4, 1)},
-    {KEY(tile), WIDTH, .loss = narrower_is_worse, FOUND(tile_widths, 8, 1)},
+    {STAGE(dequant, UNKNOWN_REFUSED), FOUND(dequant_precisions, 5, 1), .steps = STEPS_GEMM},
+    {STAGE(route, UNKNOWN_REFUSED), FOUND(route_precisions, 7, 1), .steps = STEPS_GEMM},
+    {KEY(output), .choices = OUTPUTS, .loss = more_is_worse, FOUND(output_roundings, 8, 5), .steps = STEP_SECOND_GEMM},
+    {KEY(bias), .choices = BIASES, .loss = more_is_worse, FOUND(bias_places, 6, 4), .steps = STEPS_GEMM},
+    {KEY(terms), .choices = TERMS, .loss = more_is_worse, FOUND(term_storages, 4, 1), .steps = STEP_SECOND_GEMM},
+    {KEY(tile), WIDTH, .loss = narrower_is_worse, FOUND(tile_widths, 8, 1), .steps = STEP_SECOND_GEMM},
     {KEY(split_k), WHOLE(0, 64, 1), .loss = more_is_worse},
     {KEY(sigmoid_bits), WHOLE(8, 24, 1), .loss = less_is_worse},
     {KEY(bits), WHOLE(8, 24, 1), .loss = less_is_worse},
@@ -186,6 +186,10 @@ const RecipeKey RECIPE_KEYS[] = {
     {0},
 };
 _Static_assert(COUNT_OF(RECIPE_KEYS) <= MOST_NAMED_ROWS, "keys are chosen by name");
+
+KeyValues recipe_key_values(const RecipeKey *key, const Layer *layer, const Recipe *recipe) {
+    return !key->steps || layer_has(layer, key->steps) ? key->values(layer, recipe) : (KeyValues){0};
+}
 
 double recipe_get(const Recipe *recipe, const RecipeKey *key) {
     const void *member = (const char *)recipe + key->offset;
@@ -214,7 +218,8 @@ const RecipeKey *recipe_key_named(const char *name) {
 }
 
 bool recipe_suits(const Recipe *recipe, const Layer *layer) {
-    int tile = recipe->tile, block = format_scales_tokens(layer->activations) ? recipe->mid_block : 0;
+    int own = layer_has(layer, STEP_QUANTIZE_MID) ? recipe->mid_block : recipe->x_block;
+    int tile = recipe->tile, block = format_scales_tokens(layer->activations) ? own : 0;
     return !tile || tile >= layer->intermediate ||
            (layer_tiles_by(layer, tile) && (!block || tile % block == 0 || block % tile == 0));
 }
@@ -232,7 +237,7 @@ static int branch(const Layer *layer, const RecipeKey *key, Recipe *recipes, int
     memcpy(stems, recipes, count * sizeof *recipes);
     int made = 0;
     for (const Recipe *stem = stems; stem < stems + count; stem++) {
-        KeyValues values = key->values(layer, stem);
+        KeyValues values = recipe_key_values(key, layer, stem);
         for (int i = 0; i < MAX(values.usual, 1) && made < MOST_CANDIDATES; i++) {
             recipes[made] = *stem;
             recipe_set(&recipes[made++], key, values.usual ? values.values[i] : recipe_get(stem, key));
@@ -266,7 +271,7 @@ int recipe_answers(const Layer *layer, int question, bool only_right, Recipe *re
     for (int place = 1; (key = recipe_key_at(question, place)); place++)
         count = branch(layer, key, recipes, count);
     for (int place = 1; (key = recipe_key_at(question, place)); place++) {
-        KeyValues values = key->values(layer, &so_far);
+        KeyValues values = recipe_key_values(key, layer, &so_far);
         for (int i = 0; i < (only_right ? values.right : values.count) && count < MOST_CANDIDATES; i++) {
             recipes[count] = so_far;
             recipe_set(&recipes[count], key, values.values[i]);

@@ -38,12 +38,15 @@ typedef struct {
     /* Greater where a kernel loses more, and NaN for `any`. NULL if no value is worse than another. */
     double (*loss)(double value, const Recipe *recipe);
     bool of_quantiser; /* the class holds a kernel to it too */
+    unsigned steps;    /* it matters only to an operation with one of these; 0 for any */
 } RecipeKey;
 
 extern const char *const PRECISION_NAMES[];
 /* In the order of a recipe's text. The last row has no name. */
 extern const RecipeKey RECIPE_KEYS[];
 
+/* The values that a kernel may have, as the key's own function gives them; none if its operation has no use for it. */
+KeyValues recipe_key_values(const RecipeKey *key, const Layer *layer, const Recipe *recipe);
 double recipe_get(const Recipe *recipe, const RecipeKey *key);
 void recipe_set(Recipe *recipe, const RecipeKey *key, double value);
 bool recipe_is_any(const Recipe *recipe, const RecipeKey *key);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+const char *const SCORE_NAMES[] = {"softmax", "sigmoid", "sqrtsoftplus", NULL};
+
 bool router_validate(const Router *router, Error *error) {
     if (router->top_k < 1 || router->top_k > router->experts)
         return FAIL(error, "a router cannot choose %d of %d experts", router->top_k, router->experts);
@@ -17,7 +19,7 @@ bool router_validate(const Router *router, Error *error) {
     return true;
 }
 
-static void compute_scores(const Router *router, const double *logits, double *scores) {
+void router_scores(const Router *router, const double *logits, double *scores) {
     double largest = -INFINITY, sum = 0;
     for (int e = 0; e < router->experts; e++)
         largest = fmax(largest, logits[e]);
@@ -75,7 +77,7 @@ bool router_route(const Router *router, const double *logits, const double *sele
     if (!scores)
         return FAIL_NO_MEMORY(error);
     double *merits = scores + router->experts, sum = 0;
-    compute_scores(router, logits, scores);
+    router_scores(router, logits, scores);
     /* Every score rises with its logit, and logits do not saturate into ties. */
     for (int e = 0; e < router->experts; e++)
         merits[e] = selection_bias ? scores[e] + selection_bias[e] : router->groups > 1 ? scores[e] : logits[e];
@@ -83,9 +85,8 @@ bool router_route(const Router *router, const double *logits, const double *sele
         choose_experts(router, merits, merits + router->experts, ids);
     for (int slot = 0; slot < router->top_k; slot++)
         sum += weights[slot] = scores[ids[slot]];
-    /* The tiny term is DeepSeek's guard against a zero sum. */
     for (int slot = 0; slot < router->top_k; slot++)
-        weights[slot] = weights[slot] / (router->normalise ? sum + 1e-20 : 1) * router->scale;
+        weights[slot] = weights[slot] / (router->normalise ? sum + ROUTER_LEAST_SUM : 1) * router->scale;
     free(scores);
     return true;
 }

@@ -16,7 +16,10 @@ static const double FAILURE_GROWTH_ALLOWED = 1.5;
 
 /* The row's figures are its worst call's, which may be its smallest. */
 static double smallest_call_elements(const ResultRow *row) {
-    double elements = (double)spec_text_number(row->spec, "hidden") * (double)spec_text_fewest_tokens(row->spec);
+    char op[16];
+    spec_text_value(row->spec, "op", op, sizeof op);
+    const char *width = !strcmp(op, "route") ? "top_k" : !strcmp(op, "stage1") ? "intermediate" : "hidden";
+    double elements = (double)spec_text_number(row->spec, width) * (double)spec_text_fewest_tokens(row->spec);
     return fmax(elements > 0 ? elements : (double)row->elements, 1);
 }
 

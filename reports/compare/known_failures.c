@@ -58,6 +58,7 @@ static const char *as_in_specs(SpecKey key, const char *pattern, NumberStyle num
     Text text = {0};
     Error not_a_value;
     char value[LONGEST_PATTERN] = "";
+    spec.operation = spec_key_matters(&spec, key) ? OPERATION_MOE : key == KEY_SORT_BLOCK ? OPERATION_SORT : OPERATION_ROUTE;
     if (!spec_key_is_text(key) && spec_key_set(&spec, key, pattern, numbers, &not_a_value)) {
         spec_format(&spec, &text);
         spec_text_value(text_string(&text), SPEC_KEY_NAMES[key].name, value, sizeof value);
@@ -136,7 +137,8 @@ static bool read_column(const CsvTable *table, size_t row, int column, KnownFail
     if (strcmp(key, "cause") == 0)
         return read_cause(table, row, column, entry, error);
     int of_case = csv_columns_find(SPEC_KEY_NAMES, key);
-    *(*next)++ = (Condition){key, of_case < 0 ? text : as_in_specs((SpecKey)of_case, text, table->numbers, arena)};
+    if (!spec_value_is_remark(of_case, text))
+        *(*next)++ = (Condition){key, of_case < 0 ? text : as_in_specs((SpecKey)of_case, text, table->numbers, arena)};
     return true;
 }
 
@@ -151,7 +153,9 @@ static bool meets(const Condition *condition, const ResultRow *row) {
             return matches(condition->pattern, columns[i].value);
     char value[LONGEST_PATTERN];
     spec_text_value(row->spec, condition->key, value, sizeof value);
-    return matches(condition->pattern, value);
+    /* A spec leaves out these keys where they have their default. */
+    const char *unsaid = !strcmp(condition->key, "op") ? "moe" : !strcmp(condition->key, "dtype") ? "bf16" : "";
+    return matches(condition->pattern, *value ? value : unsaid);
 }
 
 static bool covers(const KnownFailure *entry, const ResultRow *row) {

@@ -14,9 +14,14 @@ static const char *name_model(const ResultRow *row, Arena *arena) {
     spec_text_value(row->spec, "reduce", codec, sizeof codec);
     if (*codec && strcmp(codec, "none") != 0)
         return arena_printf(arena, "all-reduce %s", codec);
-    return *row->model ? row->model
-                       : arena_printf(arena, "%ldx%ld", spec_text_number(row->spec, "hidden"),
-                                      spec_text_number(row->spec, "intermediate"));
+    char op[32];
+    spec_text_value(row->spec, "op", op, sizeof op);
+    long hidden = spec_text_number(row->spec, "hidden"), intermediate = spec_text_number(row->spec, "intermediate");
+    const char *sizes = *row->model    ? row->model
+                        : intermediate ? arena_printf(arena, "%ldx%ld", hidden, intermediate)
+                        : hidden       ? arena_printf(arena, "%ld", hidden)
+                                       : arena_printf(arena, "%ld experts", spec_text_number(row->spec, "experts"));
+    return *op && sizes ? arena_printf(arena, "%s %s", op, sizes) : sizes;
 }
 
 /* Between runs that began in the same second there is no newest, so a failure is not hidden. */

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$MOECHECK_SOURCE"
 order=(base ref cases kernels/{emulator,layouts,subject,hip,aiter_asm,faults} reports planner
-    harness/{judge,diagnosis,protocol,ops,trial,cli,subject,selection,scores,fingerprint,shrink,run,bisect,commands})
+    harness/{judge,diagnosis,protocol,ops,tensors,trial,cli,subject,selection,scores,fingerprint,shrink,run,bisect,commands})
 
 allowed=
 for folder in "${order[@]}"; do

@@ -51,7 +51,7 @@ class Guards:
     """Owns the bands around every buffer that it has made and that is still in use."""
 
     def __init__(self, device: torch.device, sanitize: bool = False) -> None:
-        self._device = device
+        self.device = device
         self._fenced = fenced_allocator(device) if sanitize else None
         self._buffers: list[_Buffer] = []
         self._active = False
@@ -63,17 +63,17 @@ class Guards:
     def _allocate_like(self, model: Tensor, origin: str) -> Tensor:
         size = model.untyped_storage().nbytes()
         # A capture may not map memory, but the call before it has had its fences.
-        if self._fenced and not (self._device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
+        if self._fenced and not (self.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
             memory = self._fenced(BAND_BYTES + size + -size % FENCED_ALIGNMENT)
         else:
-            memory = _empty(size + 2 * BAND_BYTES, dtype=torch.uint8, device=self._device)
+            memory = _empty(size + 2 * BAND_BYTES, dtype=torch.uint8, device=self.device)
         memory.fill_(POISON)
         # A storage of its own, so that the tensor's offset is 0, as a fresh tensor's is.
         start = int(memory.storage_offset()) + BAND_BYTES
         storage = memory.untyped_storage()[start : start + size]
         label = f"{origin} ({str(model.dtype).removeprefix('torch.')} {list(model.shape)})"
         self._buffers.append(_Buffer(memory, StorageWeakRef(storage), label, size))
-        return _empty(0, dtype=model.dtype, device=self._device).set_(storage, 0, model.shape, model.stride())
+        return _empty(0, dtype=model.dtype, device=self.device).set_(storage, 0, model.shape, model.stride())
 
     def copy(self, tensor: Tensor, name: str) -> Tensor:
         """A guarded copy on the device."""
@@ -86,7 +86,7 @@ class Guards:
             if torch.compiler.is_compiling() or not self._active or keywords.get("out") is not None:
                 return tensor
             plain = type(tensor) is Tensor and tensor.layout == torch.strided and not tensor.requires_grad
-            if not plain or tensor.device != self._device or tensor.numel() == 0:
+            if not plain or tensor.device != self.device or tensor.numel() == 0:
                 return tensor
             caller = sys._getframe(1)
             origin = f"the buffer made at {os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Callable, Sequence
+from typing import Any, BinaryIO
 
 import torch
 from torch import Tensor
@@ -15,15 +16,15 @@ from .guards import Guards, Overrun, Unchanged
 from .interface import Call, Kernel, Layer, Unsupported
 from .wire import Message, claim_standard_streams, read_message, write_message
 
-CALL_TENSORS = ("x", "topk_ids", "topk_weights", "logits")
+CALL_TENSORS = ("x", "topk_ids", "topk_weights", "logits", "selection_bias")
 MESSAGE_ENDS = 400  # characters kept from each end of a long exception; the log has all of it
 
 
 class _LoadedLayer:
     def __init__(self, load: Callable[[Layer], Kernel], request: Message, guards: Guards) -> None:
         self._guards = guards
-        layer = Layer(request.metadata, {name: guards.copy(tensor, name) for name, tensor in request.tensors.items()})
-        self._hidden, self._dtype = layer.hidden, layer.dtype
+        tensors = {name: guards.copy(tensor, name) for name, tensor in request.tensors.items()}
+        self._layer = layer = Layer(request.metadata, tensors, guards.device)
         self._last_tokens = -1
         guards.leaves_stale_values = False
         use_graphs = layer.option("graph", "0", "1") == "1"
@@ -33,13 +34,14 @@ class _LoadedLayer:
         guards.check()
         if layer.unread_options:
             raise Unsupported(f"this kernel has no {' or '.join(sorted(layer.unread_options))}")
-        if (use_graphs or self._timed_runs) and not (self.kernel.capturable and layer.device.type == "cuda"):
+        can_capture = self.kernel.capturable and layer.device.type == "cuda" and layer.op == "moe"
+        if (use_graphs or self._timed_runs) and not can_capture:
             raise Unsupported("opt.graph and opt.time need a GPU and a kernel that can be captured")
         self._graphs = Graphs(self.kernel, guards) if use_graphs else None
         copies = {f"constants[{i}]": tensor for i, tensor in enumerate(self.kernel.constants) if tensor is not None}
         self._weights = Unchanged(layer.tensors | copies)
 
-    def _execute(self, tensors: dict[str, Tensor]) -> tuple[Call, Tensor]:
+    def _execute(self, tensors: dict[str, Tensor]) -> tuple[Call, Any]:
         if self._graphs:
             capture = self._graphs.prepare(tensors)
             inputs, call, y = Unchanged(capture.inputs), capture.call, capture.y
@@ -49,23 +51,34 @@ class _LoadedLayer:
             inputs, call = Unchanged(tensors), Call(**tensors)
             with self._guards.intercept():
                 y = self.kernel.run(call)
-        if call.x.is_cuda:
+        if self._layer.device.type == "cuda":
             torch.cuda.synchronize()  # the kernel may have used other streams
         self._guards.check()
         inputs.check()
         self._weights.check()
         return call, y
 
-    def run(self, request: Message) -> Message:
-        tokens = len(request.tensors["x"])
-        self._guards.leaves_stale_values, self._last_tokens = tokens == self._last_tokens, tokens
-        call, y = self._execute({name: tensor for name, tensor in request.tensors.items() if name in CALL_TENSORS})
-        shape = [tokens, self._hidden]
-        if not isinstance(y, Tensor) or y.dtype != self._dtype or list(y.shape) != shape:
+    def _outputs(self, y: Any, tokens: int) -> dict[str, Tensor]:
+        """moecheck itself checks the named tensors of a stage."""
+        layer = self._layer
+        if isinstance(y, dict) and layer.op != "moe":
+            return y
+        shapes = [[tokens, layer.hidden]]
+        if layer.op == "stage1":
+            shapes = [[tokens * layer.top_k, layer.intermediate], [tokens, layer.top_k, layer.intermediate]]
+        if not isinstance(y, Tensor) or y.dtype != layer.dtype or list(y.shape) not in shapes:
             got = f"{y.dtype} {list(y.shape)}" if isinstance(y, Tensor) else type(y).__name__
-            raise TypeError(f"run returned {got}, not {self._dtype} {shape}")
+            raise TypeError(f"run returned {got}, not {layer.dtype} {shapes[0]}")
+        return {"y": y.reshape(shapes[0])}
+
+    def run(self, request: Message) -> Message:
+        tensors = {name: tensor for name, tensor in request.tensors.items() if name in CALL_TENSORS}
+        tokens = len(next(tensors[name] for name in ("topk_ids", "x", "logits") if name in tensors))
+        self._guards.leaves_stale_values, self._last_tokens = tokens == self._last_tokens, tokens
+        call, y = self._execute(tensors)
+        outputs = {name: tensor.cpu() for name, tensor in self._outputs(y, tokens).items()}
         said = {"recipe": call.recipe, "dispatch": call.dispatch, "activations": call.activations}
-        reply = Message({"op": "result"} | {key: value for key, value in said.items() if value}, {"y": y.cpu()})
+        reply = Message({"op": "result"} | {key: value for key, value in said.items() if value}, outputs)
         if self._timed_runs:
             log_time(self.kernel, call, self._timed_runs)
         return reply
@@ -128,6 +141,10 @@ def serve(
     """
     requests, replies = claim_standard_streams()
     choose_gpu()
+    serve_streams(requests, replies, name, load, features, options)
+
+
+def serve_streams(requests: BinaryIO, replies: BinaryIO, name: str, load: Callable[[Layer], Kernel], features: Sequence[str], options: Sequence[str]) -> None:
     device = default_device()
     sanitize = os.environ.get("MOECHECK_SANITIZE") == "1"
     server, hello = (

@@ -28,8 +28,12 @@ SHARED_GATE_OPTIONS += {"gfx950": ["swizzle=gfx950", "swizzle=none"], "gfx1250":
     device_arch(default_device()), ["swizzle=gfx950"]
 )
 
-# An adapter's part: from x and each GEMM's keyword arguments to the padded output.
+STAGE_FEATURES = ["op=stage1", "op=stage2", "op=gemm"]
+
+# An adapter's part: from an input and a GEMM's keyword arguments to its padded output in bf16, and for the layer, if it
+# does not simply do that twice, from x and both GEMMs' arguments.
 Arguments = dict[str, Any]
+Multiply = Callable[[Tensor, Arguments], Tensor]
 Forward = Callable[[Tensor, Arguments, Arguments], Tensor]
 
 
@@ -85,13 +89,16 @@ def require_mx_instructions(layer: Layer) -> None:
         raise Unsupported(f"aiter has this kernel for {' and '.join(SCALE_LAYOUTS)}, not for {arch}")
 
 
+def load_quantizer(quantize: Callable[[Tensor], tuple[Tensor, Tensor]], recipe: str) -> Kernel:
+    return Kernel(lambda call: dict(zip(("codes", "scales"), quantize(call.x), strict=True)), recipe)
+
+
 def load_gemms(
-    layer: Layer, gemm: Callable[..., Tensor], forward: Forward, recipe: str, tiles: list[dict[str, Any]]
+    layer: Layer, gemm: Callable[..., Tensor], multiply: Multiply, recipe: str, tiles: list[dict[str, Any]], forward: Forward | None = None
 ) -> Kernel:
     layer.require(weights="mxfp4", weight_at="output")
-    glu = _glu_arguments(layer, gemm)
     routers = ("fused", "given") if layer.option("graph", "0") == "1" else ("given", "fused")
-    fused_router = layer.option("router", *routers) == "fused"
+    fused_router = layer.option("router", *(routers if layer.op == "moe" else ("given", "given"))) == "fused"
     if fused_router:
         layer.require(ep=1)
     arch = device_arch(layer.device)
@@ -101,13 +108,16 @@ def load_gemms(
     unpadded = layer.option("unpadded", "true", "vllm", "none")
     hidden, intermediate, told = padded_sizes(layer, as_vllm=unpadded == "vllm")
 
-    def weight_arguments(projection: Projection) -> Arguments:
+    def weight_arguments(projection: Projection | None) -> Arguments:
+        if projection is None:
+            return {}
         scales, layout = projection.scales.mT, SCALE_LAYOUTS.get(swizzle)
         scales = _swizzle(gemm, scales, swizzle) if layout else scales
         return {"w": projection.codes.mT, "w_scales": scales, "bias": projection.bias, "swizzle_mx_scale": layout}
 
     first, second = map(weight_arguments, padded_mx_weights(layer, hidden, intermediate, interleave=True))
-    first |= glu
+    constants = [arguments.get(key) for arguments in (first, second) for key in ("w", "w_scales", "bias")]
+    first |= _glu_arguments(layer, gemm) if first else {}
     if unpadded != "none":
         first |= {"unpadded_N": 2 * told, "unpadded_K": layer.hidden}
         second |= {"unpadded_N": layer.hidden, "unpadded_K": told}
@@ -115,14 +125,18 @@ def load_gemms(
     def run(call: Call) -> Tensor:
         data, gather, scatter = _route(layer, call)
         tiles.clear()
-        y = forward(
-            pad_to(call.x, hidden),
-            first | {"routing_data": data, "gather_indx": gather},
-            second | {"routing_data": data, "scatter_indx": scatter, "gammas": data.gate_scal},
-        )
+        gathering = first | {"routing_data": data, "gather_indx": gather}
+        scattering = second | {"routing_data": data, "scatter_indx": scatter, "gammas": data.gate_scal}
+        if layer.op == "stage1":
+            y = multiply(pad_to(call.x, hidden), gathering)[scatter.long()]
+        elif layer.op != "moe":
+            y = multiply(pad_to(call.x[gather.long()], intermediate), scattering)
+        elif forward:
+            y = forward(pad_to(call.x, hidden), gathering, scattering)
+        else:
+            y = multiply(multiply(pad_to(call.x, hidden), gathering), scattering)
         shapes = "+".join(f"{tile['block_m']}x{tile['block_n']}x{tile['block_k']}" for tile in tiles)
         call.dispatch = f"tiles={shapes} swizzle={swizzle}"
-        return y[:, : layer.hidden]
+        return y[:, : layer.intermediate if layer.op == "stage1" else layer.hidden]
 
-    constants = [arguments[key] for arguments in (first, second) for key in ("w", "w_scales", "bias")]
     return Kernel(run, f"{RECIPE},{recipe}", fused_router, constants, capturable=fused_router)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -66,19 +67,22 @@ class Projection:
     bias: Tensor | None
 
 
-def padded_mx_weights(layer: Layer, hidden: int, intermediate: int, interleave: bool) -> tuple[Projection, Projection]:
-    """Both GEMMs' MX weights, padded with zeros. The first's rows alternate gate and up, or hold all gates first."""
+def padded_mx_weights(layer: Layer, hidden: int, intermediate: int, interleave: bool) -> tuple[Any, Any]:
+    """Both GEMMs' MX weights, padded with zeros. The first's rows alternate gate and up, or hold all gates first.
+
+    Each is a Projection, or None for a GEMM that the stage lacks.
+    """
     packing = 2 if layer.weights == "mxfp4" else 1
 
     def join(halves: Tensor) -> Tensor:
         return (halves.transpose(1, 2) if interleave else halves).flatten(1, 2)
 
-    first = Projection(
+    first = None if layer.w1 is None else Projection(
         join(pad_to(layer.w1, intermediate, hidden // packing)),
         join(pad_to(layer.tensors["w1_scale"], intermediate, hidden // 32)),
         None if layer.b1 is None else join(pad_to(layer.b1, intermediate)),
     )
-    second = Projection(
+    second = None if layer.w2 is None else Projection(
         pad_to(layer.w2, hidden, intermediate // packing),
         pad_to(layer.tensors["w2_scale"], hidden, intermediate // 32),
         None if layer.b2 is None else pad_to(layer.b2, hidden),
@@ -96,3 +100,22 @@ def sort_routes(layer: Layer, topk_ids: Tensor, topk_weights: Tensor) -> tuple[T
     experts, gather = ids.clamp(min=0).sort(stable=True)
     counts = experts.new_zeros(layer.experts).scatter_add_(0, experts.long(), torch.ones_like(experts))
     return counts.int(), gather.int(), gather.argsort().int(), weights[gather]
+
+
+def align_blocks(layer: Layer, topk_ids: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    """As vLLM's moe_align_block_size: the sorted routes, each block's expert, and how many entries are in use.
+
+    Routes that add nothing here lie in blocks of expert -1.
+    """
+    groups = layer.experts + 1
+    ids = layer.local_ids(topk_ids).flatten().long()
+    experts, routes = (ids % groups).sort(stable=True)
+    counts = ids.new_zeros(groups).scatter_add_(0, experts, torch.ones_like(experts))
+    padding = -counts % rows
+    ends = (counts + padding).cumsum(0)
+    blocks = (len(ids) + groups * (rows - 1)) // rows + 1
+    sorted_ids = topk_ids.new_full((blocks * rows,), len(ids))
+    places = torch.arange(len(ids), device=ids.device) + (padding.cumsum(0) - padding)[experts]
+    sorted_ids[places] = routes.int()
+    owners = torch.searchsorted(ends, torch.arange(blocks, device=ids.device) * rows, right=True)
+    return sorted_ids, torch.where(owners < layer.experts, owners, -1).int(), ends[-1:].int()

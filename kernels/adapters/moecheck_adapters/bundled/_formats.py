@@ -123,26 +123,58 @@ def _mx_scale(amax: Tensor, element: Element) -> Tensor:
     return POWERS_OF_TWO.to(amax.device)[(exponent - (mantissa == 0.5).int() + 127).clamp(0, 254)]
 
 
+def _round_blocks(activations: str, rows: Tensor, static_scale: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The codes' values as [rows, blocks, columns], and the blocks' scales, which are relative to a static one's."""
+    form = ACTIVATIONS[activations]
+    element, columns = form.element, form.columns or rows.shape[1]
+    assert isinstance(element, Element)
+    blocks = pad_to(rows.float(), round_up(rows.shape[1], columns)).unflatten(1, (-1, columns))
+    amax = blocks.abs().amax(dim=2, keepdim=True).nan_to_num()  # a padding row must not set the others' scale
+    if static_scale is None:
+        amax = amax if form.rows or not len(rows) else amax.max().expand_as(amax)
+        scale = (_mx_scale if activations.startswith("mx") else _dynamic_scale)(amax, element)
+    elif form.columns:
+        scale = E4M3.round(amax / element.max / static_scale).clamp(min=E4M3.least_normal)
+        return element.round(blocks / (scale * static_scale)), scale
+    else:
+        scale = static_scale.expand_as(amax)
+    return element.round(blocks / scale), scale
+
+
 def quantize_activations(activations: str, rows: Tensor, static_scale: Tensor | None) -> tuple[Tensor, Tensor]:
     """Rounded values in fp32, and a [rows, 1] factor. Block scales are multiplied into the values."""
-    form, rows = ACTIVATIONS[activations], rows.float()
-    element, ones = form.element, rows.new_ones(len(rows), 1)
-    if not isinstance(element, Element):
-        return rows.to(element).float(), ones
-    if not len(rows):
-        return rows, ones
+    form, ones = ACTIVATIONS[activations], rows.new_ones(len(rows), 1, dtype=torch.float32)
+    if not isinstance(form.element, Element):
+        return rows.float().to(form.element).float(), ones
+    values, scale = _round_blocks(activations, rows, static_scale)
     if not form.columns:
-        amax = rows.abs().amax(dim=1, keepdim=True).nan_to_num()  # a padding row must not set the others' scale
-        scale = _dynamic_scale(amax if form.rows else amax.max(), element) if static_scale is None else static_scale
-        return element.round(rows / scale), ones * scale
+        return values[:, 0], scale[:, 0]
+    return (values * (scale if static_scale is None else scale * static_scale)).flatten(1)[:, : rows.shape[1]], ones
 
-    blocks = pad_to(rows, round_up(rows.shape[1], form.columns)).unflatten(1, (-1, form.columns))
-    amax = blocks.abs().amax(dim=2, keepdim=True)
-    if static_scale is not None:
-        scale = E4M3.round(amax / element.max / static_scale).clamp(min=E4M3.least_normal) * static_scale
-    else:
-        scale = (_mx_scale if activations.startswith("mx") else _dynamic_scale)(amax, element)
-    return (element.round(blocks / scale) * scale).flatten(1)[:, : rows.shape[1]], ones
+
+def _pack(codes: Tensor, bits: int) -> Tensor:
+    """The inverse of _unpack."""
+    words = pad_to(codes.int(), round_up(codes.shape[1], 24 // bits)).unflatten(1, (-1, 24 // bits))
+    words = (words << torch.arange(0, 24, bits, device=codes.device)).sum(dim=2, keepdim=True)
+    triples = words >> torch.arange(0, 24, 8, device=codes.device) & 0xFF
+    return triples.flatten(1)[:, : codes.shape[1] * bits // 8].to(torch.uint8)
+
+
+def encode_activations(activations: str, rows: Tensor, static_scale: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Codes and scales, as a quantiser stores them."""
+    form = ACTIVATIONS[activations]
+    assert isinstance(form.element, Element)
+    values, scales = _round_blocks(activations, rows, static_scale)
+    values, scales = values.flatten(1)[:, : rows.shape[1]], scales[:, :, 0] if form.rows else scales.flatten()[:1]
+    if activations.startswith("mx"):
+        scales = (scales.view(torch.int32) >> 23).to(torch.uint8)
+    elif activations == "nvfp4":
+        scales = scales.to(torch.float8_e4m3fn)
+    if form.element.bits == 8:
+        return values.to(torch.int8 if form.element is INT8 else torch.float8_e4m3fn), scales
+    magnitudes = form.element.values().to(rows.device).chunk(2)[0]
+    codes = torch.bucketize(values.abs().nan_to_num().contiguous(), magnitudes) + len(magnitudes) * values.signbit()
+    return _pack(codes, form.element.bits), scales
 
 
 def quantize_mxfp4(rows: Tensor) -> tuple[Tensor, Tensor]:

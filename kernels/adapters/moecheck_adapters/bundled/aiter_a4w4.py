@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import Kernel, Layer
 from ._aiter_import import import_triton_op, watch_tiles
-from ._aiter_triton import SHARED_GATE_OPTIONS, Arguments, load_gemms, require_mx_instructions
+from ._aiter_triton import SHARED_GATE_OPTIONS, STAGE_FEATURES, Arguments, load_gemms, load_quantizer, require_mx_instructions
 
 gemm = import_triton_op("moe.moe_op_gemm_a4w4")
 quant = import_triton_op("moe.quant_moe")
@@ -21,6 +21,7 @@ QUANTIZERS = {
     ),
 }
 USUAL, OTHER = QUANTIZERS if torch.version.hip else reversed(QUANTIZERS)
+FEATURES = [*STAGE_FEATURES, "op=quantize"]
 GATE_OPTIONS = [*SHARED_GATE_OPTIONS, f"quant={OTHER}"]
 
 
@@ -28,12 +29,11 @@ def load(layer: Layer) -> Kernel:
     require_mx_instructions(layer)
     layer.require(activations="mxfp4")
     quantize, recipe = QUANTIZERS[layer.option("quant", USUAL, OTHER)]
+    if layer.op == "quantize":
+        return load_quantizer(quantize, recipe)
 
     def multiply(values: Tensor, arguments: Arguments) -> Tensor:
         codes, scales = quantize(values)
         return gemm.moe_gemm_a4w4(codes, x_scales=scales, **arguments)
 
-    def forward(x: Tensor, first: Arguments, second: Arguments) -> Tensor:
-        return multiply(multiply(x, first), second)
-
-    return load_gemms(layer, gemm.moe_gemm_a4w4, forward, f"glu=bf16,{recipe}", tiles)
+    return load_gemms(layer, gemm.moe_gemm_a4w4, multiply, f"glu=bf16,{recipe}", tiles)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .. import Call, Kernel, Layer
 from ._aiter_import import import_triton_op
+from ._common import align_blocks
 from ._formats import quantize_mxfp4
 
 GATE_OPTIONS = ["persistent=1"]
@@ -26,26 +27,6 @@ Gemm = Callable[[Tensor, Tensor, Any, Tensor, dict[str, Any]], None]
 
 def _guarded(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor).copy_(tensor)
-
-
-def _align_blocks(layer: Layer, topk_ids: Tensor) -> dict[str, Tensor]:
-    """As vLLM's moe_align_block_size: routes that add nothing here lie in blocks of expert -1."""
-    rows, groups = TILES["BLOCK_SIZE_M"], layer.experts + 1
-    ids = layer.local_ids(topk_ids).flatten().long()
-    experts, routes = (ids % groups).sort(stable=True)
-    counts = ids.new_zeros(groups).scatter_add_(0, experts, torch.ones_like(experts))
-    padding = -counts % rows
-    ends = (counts + padding).cumsum(0)
-    blocks = (len(ids) + groups * (rows - 1)) // rows + 1
-    sorted_ids = topk_ids.new_full((blocks * rows,), len(ids))
-    places = torch.arange(len(ids), device=ids.device) + (padding.cumsum(0) - padding)[experts]
-    sorted_ids[places] = routes.int()
-    owners = torch.searchsorted(ends, torch.arange(blocks, device=ids.device) * rows, right=True)
-    return {
-        "sorted_token_ids": sorted_ids,
-        "expert_ids": _guarded(torch.where(owners < layer.experts, owners, -1).int()),
-        "num_tokens_post_padded": ends[-1:].int(),
-    }
 
 
 def _bf16_gemm(layer: Layer) -> Gemm:
@@ -81,7 +62,9 @@ def load(layer: Layer) -> Kernel:
     def run(call: Call) -> Tensor:
         assert w1 is not None
         shared: dict[str, Any] = {"topk_weights": call.topk_weights, "topk_ids": call.topk_ids}
-        shared |= _align_blocks(layer, call.topk_ids) | {"config": dict(TILES), "compute_type": bfloat16}
+        ids, experts, used = align_blocks(layer, call.topk_ids, TILES["BLOCK_SIZE_M"])
+        shared |= {"sorted_token_ids": ids, "expert_ids": _guarded(experts), "num_tokens_post_padded": used}
+        shared |= {"config": dict(TILES), "compute_type": bfloat16}
         gate_up = call.x.new_empty(len(call.x), layer.top_k, 2 * layer.intermediate)
         gemm(call.x, w1, w1_scale, gate_up, shared | {"mul_routed_weight": False, "top_k": layer.top_k})
         gate, up = gate_up.flatten(0, 1).float().chunk(2, dim=1)

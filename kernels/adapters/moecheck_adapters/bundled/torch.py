@@ -15,6 +15,7 @@ from .. import Call, Kernel, Layer, Unsupported
 from ..environment import device_arch
 from ._common import fp8_unit_recipe, pad_to, round_up
 from ._formats import ACTIVATIONS, WEIGHTS, dequantize_weights, quantize_activations
+from ._torch_stages import LOADERS
 
 RECIPE = "gemm1=f32,glu=f32,gemm2=f32,weighted=f32,combine=f32,x_rule=rceil,mid_rule=rceil"
 
@@ -32,6 +33,7 @@ FEATURES = (
     *(f"activations={name}" for name in ACTIVATIONS),
     *(f"glu={name}" for name in GLUS),
     *("weight_at=gemm1", "dtype=fp16", "smooth=1"),
+    *(f"op={name}" for name in ("stage1", "stage2", "gemm", *LOADERS)),
 )
 
 
@@ -61,11 +63,26 @@ def _glu(layer: Layer, gate: Tensor, up: Tensor | None = None) -> Tensor:
     return gate * ((layer.up_cap * torch.tanh(up / layer.up_cap) if layer.up_cap else up) + layer.beta)
 
 
-def _expert_inputs(
-    layer: Layer, activations: str, x: Tensor, routes: tuple[Tensor, Tensor, Tensor]
-) -> tuple[Tensor, Tensor]:
-    """Each route's quantised input and its scale, from the routes' tokens, experts and weights."""
-    tokens, experts, weights = routes
+class Routes:
+    """The routes of a call that add something on this rank."""
+
+    def __init__(self, layer: Layer, call: Call) -> None:
+        ids = layer.local_ids(call.topk_ids)
+        self._shape = ids.shape
+        self.tokens, self.slots = (ids >= 0).nonzero(as_tuple=True)
+        self.experts, self.weights = ids[self.tokens, self.slots], call.topk_weights[self.tokens, self.slots, None]
+        self.groups = [(expert, (self.experts == expert).nonzero()[:, 0]) for expert in self.experts.unique().tolist()]
+
+    def by_slot(self, rows: Tensor) -> Tensor:
+        """[tokens, top_k, columns], with zeros for the other routes."""
+        placed = torch.zeros(*self._shape, rows.shape[1], device=rows.device)
+        placed[self.tokens, self.slots] = rows
+        return placed
+
+
+def _expert_inputs(layer: Layer, activations: str, x: Tensor, routes: Routes) -> tuple[Tensor, Tensor]:
+    """Each route's quantised input and its scale."""
+    tokens, experts, weights = routes.tokens, routes.experts, routes.weights
     if layer.weight_at != "input" and layer.x_smooth is None:
         values, scales = quantize_activations(activations, x, layer.x_scale)
         return values[tokens], scales[tokens]
@@ -88,6 +105,8 @@ def _choose_matmul(layer: Layer) -> tuple[str, str]:
 
 
 def load(layer: Layer) -> Kernel:
+    if layer.op in LOADERS:
+        return LOADERS[layer.op](layer)
     activations = layer.metadata.get("dtype", "bf16") if layer.activations == "auto" else layer.activations
     matmul, recipe = _choose_matmul(layer)
 
@@ -99,33 +118,35 @@ def load(layer: Layer) -> Kernel:
             product = _multiply_fp8(values, codes, scales, matmul == "fp8-fast")
         return product * row_scales + (layer.b1[index] if layer.b1 is not None and name == "w1" else 0)
 
-    def run(call: Call) -> Tensor:
-        ids = layer.local_ids(call.topk_ids)
-        tokens, slots = (ids >= 0).nonzero(as_tuple=True)
-        experts, weights = ids[tokens, slots], call.topk_weights[tokens, slots, None]
-        groups = [(expert, (experts == expert).nonzero()[:, 0]) for expert in experts.unique().tolist()]
-
-        x, x_scales = _expert_inputs(layer, activations, call.x, (tokens, experts, weights))
+    def first_stage(x: Tensor, routes: Routes) -> Tensor:
+        x, x_scales = _expert_inputs(layer, activations, x, routes)
         if layer.weight_at == "gemm1":
-            x_scales = x_scales * weights
-        mid = torch.empty(len(tokens), layer.intermediate, device=layer.device)
-        for expert, rows in groups:
+            x_scales = x_scales * routes.weights
+        mid = torch.empty(len(x), layer.intermediate, device=layer.device)
+        for expert, rows in routes.groups:
             mid[rows] = _glu(
                 layer, *(project("w1", (expert, half), x[rows], x_scales[rows]) for half in range(layer.w1.shape[1]))
             )
-        if layer.weight_at == "glu":
-            mid *= weights
-        if layer.mid_smooth is not None:
-            mid *= layer.mid_smooth[experts]
-        mid, mid_scales = quantize_activations(activations, mid, layer.mid_scale)
+        return mid * routes.weights if layer.weight_at == "glu" else mid
 
-        terms = torch.zeros(*ids.shape, layer.hidden, device=layer.device)
-        for expert, rows in groups:
-            z = project("w2", (expert,), mid[rows], mid_scales[rows])
+    def second_stage(mid: Tensor, scales: Tensor, routes: Routes) -> Tensor:
+        terms = torch.empty(len(mid), layer.hidden, device=layer.device)
+        for expert, rows in routes.groups:
+            z = project("w2", (expert,), mid[rows], scales[rows])
             if layer.b2 is not None:
-                z += layer.b2[expert] * (weights[rows] if layer.weight_at == "glu" else 1)
-            terms[tokens[rows], slots[rows]] = z * weights[rows] if layer.weight_at == "output" else z
+                z += layer.b2[expert] * (routes.weights[rows] if layer.weight_at == "glu" else 1)
+            terms[rows] = z * routes.weights[rows] if layer.weight_at == "output" else z
+        return terms
+
+    def run(call: Call) -> Tensor:
+        routes = Routes(layer, call)
         call.activations, call.dispatch = activations, matmul
-        return terms.sum(dim=1).to(layer.dtype)
+        mid = call.x[routes.tokens * layer.top_k + routes.slots] if layer.w1 is None else first_stage(call.x, routes)
+        if layer.op == "stage1":
+            return routes.by_slot(mid).to(layer.dtype)
+        if layer.mid_smooth is not None:
+            mid = mid * layer.mid_smooth[routes.experts]
+        terms = second_stage(*quantize_activations(activations, mid, layer.mid_scale), routes)
+        return routes.by_slot(terms).sum(dim=1).to(layer.dtype)
 
     return Kernel(run, recipe, capturable=False)

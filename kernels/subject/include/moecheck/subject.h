@@ -51,9 +51,12 @@ typedef struct {
     const MoecheckTensor *w1_zero, *w2_zero; /* U8, shaped as the scales; NULL but for uint4 weights */
     const MoecheckTensor *w1_tensor_scale, *w2_tensor_scale; /* F32 [E,2] and [E]; NULL but for nvfp4 weights */
     const MoecheckTensor *x_smooth, *mid_smooth;             /* F32 [E,H] and [E,I]; NULL without smooth=1 */
+    /* "moe", unless the subject lists a stage as a feature, as in "op=stage1". A stage has only the tensors that it
+     * uses. The keys of a router and a sort are in moecheck_metadata. */
+    const char *op;
 } MoecheckLayer;
 
-/* In device memory. */
+/* In device memory. A stage's shapes are in docs/stages.md, and what it does not use is NULL. */
 typedef struct {
     int tokens;
     const uint16_t *x;         /* dtype [tokens][hidden]; a row of NaN is padding, and its output is not judged */
@@ -61,6 +64,7 @@ typedef struct {
     const float *topk_weights; /* [tokens][top_k] */
     const float *logits;       /* [tokens][global_experts] if `load` replied wants=logits, else NULL */
     uint16_t *y;               /* dtype [tokens][hidden], to be written whole */
+    const float *selection_bias; /* [experts], for op=route with bias=1 */
 } MoecheckBatch;
 
 /* An all-reduce, in device memory. */
@@ -111,6 +115,10 @@ int moecheck_serve(const MoecheckSubject *subject);
  * otherwise after the request. `name` appears in errors. On NULL the request has already failed: return false. */
 void *moecheck_allocate(MoecheckRequest *request, const char *name, size_t bytes); /* filled with 0xFF */
 const void *moecheck_upload(MoecheckRequest *request, const char *name, const void *host, size_t bytes);
+
+/* Like moecheck_allocate, for a [rows][columns] tensor of the result: those of a quantiser, a router or a sort. `dtype`
+ * is as safetensors spells it. A result that has any does not have `y`. */
+void *moecheck_output(MoecheckRequest *request, const char *name, const char *dtype, size_t rows, size_t columns);
 
 /* Sets a key of the reply: `recipe`, `dispatch`, `activations` or `wants`. */
 void moecheck_reply(MoecheckRequest *request, const char *key, const char *format, ...) MOECHECK_PRINTF(3);
