@@ -4,6 +4,8 @@
 #include "cases/checkpoint/tensor_values.h"
 #include "cases/tensor_types.h"
 
+#include <unistd.h>
+
 static size_t scale_rows(const Coded *coded, const Format *format) {
     return CEIL_DIV((size_t)coded->rows, format->block_rows);
 }
@@ -112,13 +114,23 @@ static size_t scale_index(const Coded *coded, size_t matrix, int row, int column
            (format->block ? column / format->block : 0);
 }
 
+static void read_codes(const Coded *coded, size_t offset, size_t bytes, uint8_t *codes) {
+    FarBytes *far = coded->far_codes;
+    if (!far)
+        memcpy(codes, (const uint8_t *)coded->codes->data + offset, bytes);
+    else if (pread(far->descriptor, codes, bytes, far->offset + (off_t)offset) != (ssize_t)bytes)
+        far->failed = true;
+}
+
 void coded_read(const Coded *coded, size_t matrix, WeightWindow window, uint8_t *codes, float *scales) {
     const Format *format = &coded->format;
     size_t bytes = weight_row_bytes(format, window.columns), stride = weight_row_bytes(format, coded->columns);
-    const uint8_t *stored = (const uint8_t *)coded->codes->data + matrix * coded->rows * stride;
+    size_t first = (matrix * coded->rows + window.row) * stride + weight_row_bytes(format, window.column);
+    size_t rows_at_once = bytes == stride ? (size_t)window.rows : 1;
+    for (size_t row = 0; row < (size_t)window.rows; row += rows_at_once)
+        read_codes(coded, first + row * stride, rows_at_once * bytes, codes + row * bytes);
     int count = weight_row_scales(format, window.columns);
-    for (int row = window.row; row < window.row + window.rows; row++, codes += bytes, scales += count) {
-        memcpy(codes, stored + row * stride + weight_row_bytes(format, window.column), bytes);
+    for (int row = window.row; row < window.row + window.rows; row++, scales += count) {
         if (coded->scales)
             tensor_floats(coded->scales, scale_index(coded, matrix, row, window.column), count, scales);
         else

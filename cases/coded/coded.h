@@ -4,11 +4,22 @@
 #include "base/message/message.h"
 #include "ref/layer/layer.h"
 
+#include <stdatomic.h>
+#include <sys/types.h>
+
+/* Where a tensor's bytes lie if they are not in memory here. */
+typedef struct {
+    int descriptor;
+    off_t offset;
+    atomic_bool failed; /* a read did, so nothing that came of it counts */
+} FarBytes;
+
 /* Set all but the format. Only `codes` must be there. */
 typedef struct {
     const Tensor *codes, *scales, *zeros, *tensor_scale;
     int experts, matrices; /* of each expert; they may share one scale, and so may the experts */
     int rows, columns;     /* of each matrix */
+    FarBytes *far_codes;   /* may be NULL; only coded_read heeds it */
     Format format;         /* its code is FNUZ if the tensor's is */
 } Coded;
 

@@ -95,7 +95,8 @@ static bool open_held(const Args *args, Job *job, Error *error) {
     static const char *const of_checkpoint[] = {"layer", "tp", "ep", "rank", "activations", NULL};
     for (const char *const *flag = of_checkpoint; *flag; flag++)
         if (args_has(args, *flag))
-            return FAIL(error, "--%s needs --checkpoint; without one, the file's metadata gives the case's keys", *flag);
+            return FAIL(error, "--%s needs --checkpoint; without one, the file's metadata gives the case's keys",
+                        *flag);
     Held *held = &job->held;
     job->options.op = &held->op;
     job->options.given = held;
@@ -106,8 +107,10 @@ static bool open_held(const Args *args, Job *job, Error *error) {
 
 static bool open_job(const Args *args, Job *job, Error *error) {
     const char *path = NULL, *recipe = args_text(args, "recipe");
-    job->options = (TrialOptions){.only_listed_calls = true, .strict = args_has(args, "strict"), .label = args_text(args, "label")};
-    if (!args_require(args, "input", &path, error) || (recipe && !recipe_parse(&job->recipe, recipe, error) && !FAIL_WITHIN(error, "--recipe")) ||
+    job->options = (TrialOptions){
+        .only_listed_calls = true, .strict = args_has(args, "strict"), .label = args_text(args, "label")};
+    if (!args_require(args, "input", &path, error) ||
+        (recipe && !recipe_parse(&job->recipe, recipe, error) && !FAIL_WITHIN(error, "--recipe")) ||
         !(args_has(args, "checkpoint") ? open_dump : open_held)(args, job, error))
         return false;
     job->options.recipe = recipe || job->held.recipe ? &job->recipe : NULL;
@@ -130,7 +133,8 @@ static int judge(const Args *args, Error *error) {
     bool ok = args_choice(args, "reply", replies, &reply, error) && open_job(args, &job, error) &&
               (!out || (writer = run_writer_open(out, RUN_WRITER_NEW, error)));
     job.options.envelope = reply == REPLY_ENVELOPE ? &envelope : NULL;
-    ok = ok && trial_run(NULL, job.respondent, job.spec, &job.options, &trial, error);
+    ok =
+        ok && trial_run(NULL, job.respondent, job.spec, &job.options, &trial, error) && held_was_read(&job.held, error);
     if (ok && reply == REPLY_TEXT)
         print_row(&trial.row);
     ok = ok && (reply == REPLY_TEXT || write_reply(&trial.row, &envelope, error)) &&
@@ -149,7 +153,7 @@ const Command COMMAND_JUDGE = {
     .usage = "[--checkpoint DIR --layer N] --input FILE [OPTIONS]",
     .details = "FILE is a safetensors file with the layer's input x and its output y, both [tokens, hidden].\n"
                "Dump topk_ids and topk_weights too: without them, moecheck routes x itself, in fp64.\n"
-"With no checkpoint, FILE has the weights too, under the names that the Python package uses.",
+               "With no checkpoint, FILE has the weights too, under the names that the Python package uses.",
     .example = "moecheck judge --checkpoint gpt-oss-20b --layer 3 --input dump.safetensors",
     .flags = (const Flag[]){{"checkpoint", "DIR", "the model's folder, with config.json and safetensors files", false},
                             {"layer", "N", "the layer, counted from 0", false},
@@ -161,7 +165,8 @@ const Command COMMAND_JUDGE = {
                             {"recipe", "R", "where the server's kernel rounds (default: find out)", false},
                             {"strict", NULL, "fail an output that fits no recipe, even within the class", false},
                             {"label", "TEXT", "tells this result from others in a report", false},
-                            {"reply", "KIND", "text, or for a program a safetensors message with the row, or the envelope too", false},
+                            {"reply", "KIND",
+                             "text, or for a program a safetensors message with the row, or the envelope too", false},
                             {"out", "DIR", "also write the result as a run's folder", false},
                             {0}},
     .run = judge,

@@ -3,7 +3,6 @@
 #include "base/numeric.h"
 #include "harness/judge/scored.h"
 #include "ref/format/rounding.h"
-#include "ref/moe/fit.h"
 
 /* Tokens whose gain is in doubt are settled this many at a time, since the first that drifts settles the call. */
 enum { DOUBTFUL_TOKENS = 32 };
@@ -227,19 +226,6 @@ static bool test_drift(const Scored *scored, Judgement *judgement, Error *error)
     return true;
 }
 
-/* With no GEMM 2 there are no flips to fit, and the elements' errors are independent as they stand. */
-static void test_call_gain(const Scored *scored, Judgement *judgement) {
-    double along = 0, signal = 0, scatter = 0;
-    for (const TokenScore *score = scored->scores; score < scored->scores + scored->call->batch->tokens; score++) {
-        along += score->deviation.along;
-        signal += score->deviation.signal;
-        scatter += score->deviation.scatter;
-    }
-    Gain gain = {along * signal / scatter, signal * signal / scatter};
-    if (scatter > 0 && gain_is_drift(gain, scored->call->layer, &judgement->recipe))
-        judgement->drift = (Drift){DRIFT_CALL_GAIN, .size = along / signal};
-}
-
 static bool needs_fit(const Scored *scored, const Recipe *recipe) {
     int tokens = 0, conclusive = 0;
     for (int token = 0; token < scored->call->batch->tokens; token++) {
@@ -250,7 +236,8 @@ static bool needs_fit(const Scored *scored, const Recipe *recipe) {
     }
     /* A coarse unit that never promotes its sums is allowed far more than it loses, and no fit makes up for that. */
     bool is_hopeless = recipe->bits < 24 && !recipe->promote;
-    return scored->may_fit && layer_has(scored->call->layer, STEP_SECOND_GEMM) && !is_hopeless && (recipe_is_coarse(recipe) || 10 * conclusive < 9 * tokens);
+    return scored->may_fit && layer_has(scored->call->layer, STEP_SECOND_GEMM) && !is_hopeless &&
+           (recipe_is_coarse(recipe) || 10 * conclusive < 9 * tokens);
 }
 
 static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Arena *arena, Error *error) {
@@ -268,8 +255,8 @@ static bool judge_view(Scored scored, bool tests_drift, Judgement *judgement, Ar
         ok = !needs_fit(&scored, &judgement->recipe) ||
              fit_sample(&scored, &judgement->recipe, tests_drift, &judgement->drift, error);
         add_up(&scored, judgement);
-        if (tests_drift && recipe_is_coarse(&judgement->recipe) && !layer_has(scored.call->layer, STEP_SECOND_GEMM))
-            test_call_gain(&scored, judgement);
+        if (tests_drift && recipe_is_coarse(&judgement->recipe) && judgement->drift.kind == DRIFT_NONE)
+            find_steady_gain(&scored, &judgement->recipe, &judgement->drift);
         if (ok && scored.may_fit && recipe_is_coarse(&judgement->recipe) && !judgement->outside)
             ok = find_finer_format(&scored, &judgement->drift, error);
         if (judgement->outside)

@@ -17,3 +17,5 @@ typedef struct {
 bool fit_sample(const Scored *scored, const Recipe *recipe, bool tests_gain, Drift *drift, Error *error);
 /* Sets `drift` if the output follows activations that are quantised, finely, where the case asks for 16 bits. */
 bool find_finer_format(const Scored *scored, Drift *drift, Error *error);
+/* Sets `drift` if a call with no flips to fit has a gain that its own scatter does not explain. */
+void find_steady_gain(const Scored *scored, const Recipe *recipe, Drift *drift);

@@ -5,8 +5,11 @@
 #include "cases/checkpoint/tensor_values.h"
 #include "cases/spec/spec_fill.h"
 #include "cases/tensor_types.h"
+#include "harness/judge/recipe_search.h"
 
 #include <math.h>
+
+enum { FEW_TOKENS = 32 };
 
 static const struct {
     const char *input, *output, *ids;
@@ -31,9 +34,11 @@ static bool read_key(Held *held, KeyValue entry, Error *error) {
     int key = csv_columns_find(SPEC_KEY_NAMES, entry.key);
     if (!strcmp(entry.key, "recipe") || !strcmp(entry.key, "layout"))
         *(*entry.key == 'r' ? &held->recipe : &held->layouts) = entry.value;
-    else if (key < 0 && strcmp(entry.key, "format") != 0) { /* which safetensors adds */
+    else if (key < 0 && strcmp(entry.key, "format") != 0 &&
+             strncmp(entry.key, "far.", 4) != 0) { /* safetensors adds the first */
         const char *nearest = csv_columns_suggest(SPEC_KEY_NAMES, entry.key);
-        return FAIL(error, "unknown key '%.100s'%s%s", entry.key, nearest ? "; the nearest is " : "", nearest ? nearest : "");
+        return FAIL(error, "unknown key '%.100s'%s%s", entry.key, nearest ? "; the nearest is " : "",
+                    nearest ? nearest : "");
     }
     if (key == KEY_REDUCE || key == KEY_CHECKPOINT || key == KEY_CALLS || key == KEY_REPEATS)
         return FAIL(error, "the key %s does not apply to one call's tensors", entry.key);
@@ -52,9 +57,11 @@ static bool read_keys(Held *held, Error *error) {
             return false;
     for (SpecKey key = KEY_HIDDEN; key < KEY_COUNT; key++)
         if (held->given[key] && !spec_key_matters(spec, key))
-            return FAIL(error, "op=%s has no use for the key %s", OPERATION_NAMES[spec->operation], SPEC_KEY_NAMES[key].name);
+            return FAIL(error, "op=%s has no use for the key %s", OPERATION_NAMES[spec->operation],
+                        SPEC_KEY_NAMES[key].name);
     held->given[KEY_SHARED] = held->given[KEY_CALLS] = true;
-    return spec->tp * spec->ep == 1 || held->given[KEY_RANK] || FAIL(error, "tp and ep need rank, to say whose tensors these are");
+    return spec->tp * spec->ep == 1 || held->given[KEY_RANK] ||
+           FAIL(error, "tp and ep need rank, to say whose tensors these are");
 }
 
 static bool is_half(const Tensor *tensor) {
@@ -103,7 +110,8 @@ static bool choose_activations(Held *held, CallTensors *call, Error *error) {
     Spec *spec = &held->spec;
     Coded *coded = tensor_is_real(call->input.codes) ? &call->output : &call->input;
     bool is_static = message_tensor(&held->file, "mid_scale") ||
-                     (coded == &call->output && message_tensor(&held->file, arena_printf(&held->arena, "%s_scale", call->input.codes->name)));
+                     (coded == &call->output &&
+                      message_tensor(&held->file, arena_printf(&held->arena, "%s_scale", call->input.codes->name)));
     const Format *named = held->given[KEY_ACTIVATIONS] ? spec->activations : NULL;
     if (tensor_is_real(coded->codes)) {
         spec->activations = !named && is_static ? ACTIVATIONS_FP8_STATIC : spec->activations;
@@ -136,12 +144,14 @@ static bool read_sizes(Held *held, CallTensors *call, Error *error) {
         return held_set_size(held, KEY_EXPERTS, &spec->experts, experts, input, error);
     }
     if (operation == OPERATION_SORT)
-        return held->given[KEY_EXPERTS] || *spec->model || FAIL(error, "op=sort needs experts, the number over all ranks");
+        return held->given[KEY_EXPERTS] || *spec->model ||
+               FAIL(error, "op=sort needs experts, the number over all ranks");
     choose_dtype(held, call);
     describe_rows(held, &call->input, NULL);
     describe_rows(held, &call->output, operation == OPERATION_QUANTIZE ? "scales" : NULL);
-    return (operation == OPERATION_QUANTIZE ? held_set_size(held, KEY_HIDDEN, &spec->hidden, call->input.columns, input, error)
-                                            : held_read_weights(held, call->input.columns, error)) &&
+    return (operation == OPERATION_QUANTIZE
+                ? held_set_size(held, KEY_HIDDEN, &spec->hidden, call->input.columns, input, error)
+                : held_read_weights(held, call->input.columns, error)) &&
            choose_activations(held, call, error);
 }
 
@@ -164,7 +174,8 @@ static bool read_static_scales(Held *held, const CallTensors *call, Error *error
         return FAIL_NO_MEMORY(error);
     const Tensor *of_input = held_take(held, name, ""), *of_mid = is_chain ? held_take(held, "mid_scale", "") : NULL;
     layer->x_scale = 1;
-    if (!call->input.scales && !read_static_scale(of_input || is_chain ? of_input : shown, name, &layer->x_scale, error))
+    if (!call->input.scales &&
+        !read_static_scale(of_input || is_chain ? of_input : shown, name, &layer->x_scale, error))
         return false;
     layer->mid_scale = layer->x_scale;
     return !is_chain || (layer->operation == OPERATION_STAGE1 && !shown) ||
@@ -184,12 +195,14 @@ static bool read_routes(Held *held, const CallTensors *call, Error *error) {
         return FAIL(error, "b has %d experts, so 'expert_ids' must give each row's", layer->global_experts);
     if (call->ids && (!tensor_is_whole(call->ids) || tensor_elements(call->ids) != routes))
         return tensor_mismatch(call->ids, error, "%zu integers", routes);
-    if (call->weights && (!tensor_is_real(call->weights) || !tensor_has_rows(call->weights, batch->tokens, layer->top_k)))
+    if (call->weights &&
+        (!tensor_is_real(call->weights) || !tensor_has_rows(call->weights, batch->tokens, layer->top_k)))
         return tensor_mismatch(call->weights, error, "floats [%d,%d], as topk_ids", batch->tokens, layer->top_k);
     for (size_t route = 0; route < routes; route++) {
         double id = call->ids ? tensor_value(call->ids, route) : 0;
         if (call->ids && (id < -1 || id >= layer->global_experts))
-            return FAIL(error, "tensor '%s' has the id %.0f, but there are %d experts; for one rank's share, give ep and rank",
+            return FAIL(error,
+                        "tensor '%s' has the id %.0f, but there are %d experts; for one rank's share, give ep and rank",
                         call->ids->name, id, layer->global_experts);
         batch->ids[route] = (int32_t)id;
         batch->weights[route] = call->weights ? tensor_value(call->weights, route) : 1;
@@ -209,7 +222,8 @@ static bool read_input(Held *held, CallTensors *call, Error *error) {
         return false;
     if (!input->scales && input->codes->dtype != element_dtype(layer->dtype))
         return tensor_mismatch(input->codes, error, "%s, as the output is", dtype_name(element_dtype(layer->dtype)));
-    if (input->scales && (layer->smooth || layer->weight_at == WEIGHT_AT_INPUT || layer->operation == OPERATION_QUANTIZE))
+    if (input->scales &&
+        (layer->smooth || layer->weight_at == WEIGHT_AT_INPUT || layer->operation == OPERATION_QUANTIZE))
         return tensor_mismatch(input->codes, error, "its values before they were quantised");
     size_t columns = (size_t)input->columns;
     double *values = input->scales ? ARENA_NEW(&held->arena, double, rows *columns) : NULL;
@@ -279,6 +293,17 @@ static bool request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error)
     return !inputs->request.arena.failed || FAIL_NO_MEMORY(error);
 }
 
+/* In a call of a few tokens, asking which recipe is nearest costs about as much as trying the commonest. */
+static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error) {
+    const Held *held = run->given;
+    Recipe candidates[MOST_CANDIDATES];
+    recipe_candidates(&answer->record.layer, &answer->record.declared, candidates);
+    answer->likely = inputs->batch.tokens <= FEW_TOKENS ? candidates : NULL;
+    bool ok = held->own_op->check(run, inputs, answer, error);
+    answer->likely = NULL;
+    return ok;
+}
+
 static bool make_layer(Held *held, Error *error) {
     Spec *spec = &held->spec;
     if (!spec_fill(spec, held->given, &(SpecFiller){0}, &held->arena, error) || !spec_validate(spec, error))
@@ -286,9 +311,10 @@ static bool make_layer(Held *held, Error *error) {
     if (spec->activations == ACTIVATIONS_AUTO || spec->data == DATA_ALL)
         return FAIL(error, "one call has one value of %s", spec->data == DATA_ALL ? "data" : "activations");
     spec_layer_shape(spec, &held->layer);
-    held->op = *op_asked_by(spec);
-    held->op = (Op){.request = request, .read = held->op.read, .check = held->op.check, .explain = held->op.explain};
-    return held_lend_weights(held, error) && batch_allocate(&held->batch, &held->layer, spec->tokens, &held->arena, error);
+    held->own_op = op_asked_by(spec);
+    held->op = (Op){.request = request, .read = held->own_op->read, .check = check, .explain = held->own_op->explain};
+    return held_lend_weights(held, error) &&
+           batch_allocate(&held->batch, &held->layer, spec->tokens, &held->arena, error);
 }
 
 static bool read_call(Held *held, Error *error) {
@@ -320,7 +346,8 @@ bool held_open(Held *held, const char *path, Error *error) {
         return FAIL(error, "op=%s has no weights for a layout to apply to", operation);
     message_set(&held->hello, "name", "tensors");
     message_set(&held->hello, "arch", "unknown");
-    return !(held->hello.arena.failed || held->request.arena.failed || held->result.arena.failed) || FAIL_NO_MEMORY(error);
+    return !(held->hello.arena.failed || held->request.arena.failed || held->result.arena.failed) ||
+           FAIL_NO_MEMORY(error);
 }
 
 void held_close(Held *held) {

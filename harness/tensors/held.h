@@ -16,17 +16,21 @@ typedef struct {
 
     Layer layer;
     Coded matrices[2]; /* GEMM 1's and GEMM 2's */
+    FarBytes far[2];
     const Tensor *biases[2], *smoothing[2];
     Batch batch;
     Message request; /* what a router is given */
     Message result, hello;
     Op op;
+    const Op *own_op; /* of the operation, which `op` wraps */
     Arena arena;
 } Held;
 
 /* Start from {0}, and close it in either case. */
 bool held_open(Held *held, const char *path, Error *error);
 void held_close(Held *held);
+/* After the trial: whether every weight could be read. */
+bool held_was_read(const Held *held, Error *error);
 /* For a trial of `spec` with `op`, which is given the Held. */
 Respondent held_respondent(Held *held);
 

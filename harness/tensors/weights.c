@@ -2,6 +2,8 @@
 #include "cases/checkpoint/tensor_values.h"
 #include "harness/tensors/held.h"
 
+#include <stdlib.h>
+
 static bool has_gemm(const Held *held, int gemm) {
     return operation_has(held->spec.operation, gemm ? STEP_SECOND_GEMM : STEP_FIRST_GEMM);
 }
@@ -22,15 +24,39 @@ static bool take_matrices(Held *held, int gemm, Error *error) {
     size_t experts = codes->rank > 2 ? codes->shape[0] : 1, rows = tensor_rows(codes) / MAX(experts, 1);
     if (codes->rank < 3 - is_plain || codes->rank > 4 - gemm || !tensor_elements(codes) || rows % coded->matrices ||
         experts > SPEC_MAX_EXPERTS || rows > 2 * SPEC_MAX_SIZE)
-        return tensor_mismatch(codes, error, is_plain ? "[N,K] or [E,N,K]" : gemm ? "[E,H,I]" : "[E,2I,H], gates before ups");
+        return tensor_mismatch(codes, error,
+                               is_plain ? "[N,K] or [E,N,K]"
+                               : gemm   ? "[E,H,I]"
+                                        : "[E,2I,H], gates before ups");
     coded->experts = (int)experts;
     coded->rows = (int)rows / coded->matrices;
     return true;
 }
 
+/* The metadata's `far.NAME=DESCRIPTOR:OFFSET` says that the tensor is a hole in the file, and where its bytes are. So
+ * the Python package lends its own memory, and gigabytes of weights are not copied. */
+static bool find_far_codes(Held *held, int gemm, Error *error) {
+    Coded *coded = &held->matrices[gemm];
+    char key[16], *end = NULL;
+    snprintf(key, sizeof key, "far.%s", coded->codes->name);
+    const char *place = message_get(&held->file, key);
+    if (!place)
+        return true;
+    coded->far_codes = &held->far[gemm];
+    coded->far_codes->descriptor = (int)strtol(place, &end, 10);
+    coded->far_codes->offset = *end == ':' ? strtoll(end + 1, NULL, 10) : -1;
+    return (!held->layouts && dtype_size(coded->codes->dtype) <= 2) ||
+           FAIL(error, "%s goes with no layout, and no fp32", key);
+}
+
+bool held_was_read(const Held *held, Error *error) {
+    return !(held->far[0].failed || held->far[1].failed) || FAIL(error, "the weights could not be read where they lie");
+}
+
 /* numpy has no bf16, so such weights come as fp32. */
 static bool narrow_weights(Held *held, Coded *coded, Error *error) {
-    Element usual = held->given[KEY_WEIGHTS] && !format_is_scaled(held->spec.weights) ? held->spec.weights->code : held->spec.dtype;
+    Element usual =
+        held->given[KEY_WEIGHTS] && !format_is_scaled(held->spec.weights) ? held->spec.weights->code : held->spec.dtype;
     return held_narrow(held, &coded->codes, usual, true, error);
 }
 
@@ -42,7 +68,8 @@ static bool set_sizes(Held *held, Error *error) {
                                first->columns);
     /* A rank's tensors are its share, and the case's sizes are the whole layer's. */
     size_t channels = any == first ? first->rows : second->columns;
-    return held_set_size(held, KEY_HIDDEN, &spec->hidden, any == first ? first->columns : second->rows, any->codes, error) &&
+    return held_set_size(held, KEY_HIDDEN, &spec->hidden, any == first ? first->columns : second->rows, any->codes,
+                         error) &&
            ((spec->tp > 1 && held->given[KEY_INTERMEDIATE]) ||
             held_set_size(held, KEY_INTERMEDIATE, &spec->intermediate, channels * spec->tp, any->codes, error)) &&
            ((spec->ep > 1 && held->given[KEY_EXPERTS]) ||
@@ -53,7 +80,7 @@ bool held_read_weights(Held *held, int input_columns, Error *error) {
     Spec *spec = &held->spec;
     int first = has_gemm(held, 0) ? 0 : 1, count = has_gemm(held, 0) + has_gemm(held, 1);
     for (int gemm = first; gemm < first + count; gemm++) {
-        if (!take_matrices(held, gemm, error))
+        if (!take_matrices(held, gemm, error) || !find_far_codes(held, gemm, error))
             return false;
         held->matrices[gemm].columns = gemm == first ? input_columns : held->matrices[first].rows;
         if (!held_undo_layouts(held, gemm, error) || !narrow_weights(held, &held->matrices[gemm], error))
@@ -96,7 +123,8 @@ static void read_values(const void *context, WeightPart part, WeightWindow windo
     if (part == PART_BIAS)
         read_floats(held->biases[gemm], matrix * coded->rows + window.row, window.rows, 0, values);
     else if (part == PART_SMOOTHING)
-        read_floats(held->smoothing[gemm], (size_t)window.expert * coded->columns + window.column, window.columns, 1, values);
+        read_floats(held->smoothing[gemm], (size_t)window.expert * coded->columns + window.column, window.columns, 1,
+                    values);
     else if (part == PART_ZEROS)
         coded_read_zeros(coded, matrix, window, values);
     else

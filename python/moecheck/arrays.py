@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import json
+import os
 import struct
 import sys
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import IO, Any
 
 Array = Any
@@ -48,20 +49,21 @@ def _widened(array: Array) -> Array:
     return array.long() if _is_torch(array) else array.astype("int64")
 
 
-def _write_values(file: IO[bytes], array: Array) -> None:
+def plain(array: Array) -> Array:
+    """Row-major, little-endian and on the CPU. It is a copy only if it has to be."""
     if not _is_torch(array):
-        file.write(array.astype(array.dtype.newbyteorder("<"), order="C", copy=False).reshape(-1).view("uint8"))
-        return
-    array = array.detach()
+        return array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
     if array.element_size() == 1:  # torch cannot copy every such type
-        array = array.view(sys.modules["torch"].uint8)
-    array = array.resolve_neg().contiguous().cpu()
-    if array.numel():
-        file.write((ctypes.c_char * (array.numel() * array.element_size())).from_address(array.data_ptr()))
+        return array.detach().view(sys.modules["torch"].uint8).contiguous().cpu().view(array.dtype)
+    return array.detach().resolve_neg().contiguous().cpu()
 
 
-def write(file: IO[bytes], arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
-    """A plain number counts as an fp32 array of no dimensions."""
+def address(array: Array) -> int:
+    return array.data_ptr() if _is_torch(array) else array.ctypes.data
+
+
+def write(file: IO[bytes], arrays: Mapping[str, Array], metadata: Mapping[str, str], holes: Container[str]) -> None:
+    """A plain number counts as an fp32 array of no dimensions. The arrays that `holes` names get room but no values."""
     numbers = {name: value for name, value in arrays.items() if not is_array(value)}
     arrays = {name: _widened(array) for name, array in arrays.items() if is_array(array)}
     header: dict[str, object] = {"__metadata__": metadata}
@@ -71,13 +73,17 @@ def write(file: IO[bytes], arrays: Mapping[str, Array], metadata: Mapping[str, s
     for name, array in arrays.items():
         if _type_name(array) not in TYPES:
             raise ValueError(f"{name} is {_type_name(array)}; moecheck takes {', '.join(TYPES)}")
-        begin, end = end, end + (array.numel() * array.element_size() if _is_torch(array) else array.nbytes)
+        begin, end = end, end + array.nbytes
         header[name] = {"dtype": TYPES[_type_name(array)], "shape": list(array.shape), "data_offsets": [begin, end]}
     text = json.dumps(header).encode()
     file.write(len(text).to_bytes(8, "little") + text + struct.pack(f"<{len(numbers)}f", *numbers.values()))
-    for array in arrays.values():
-        _write_values(file, array)
-    file.flush()
+    for name, array in arrays.items():
+        if name in holes or not array.nbytes:
+            file.seek(array.nbytes, os.SEEK_CUR)
+        else:
+            values = plain(array if array.shape else array.reshape(1))
+            file.write((ctypes.c_char * values.nbytes).from_address(address(values)))
+    file.truncate()
 
 
 def read(blob: bytes, like: Array) -> tuple[dict[str, str], dict[str, Array]]:
@@ -90,5 +96,7 @@ def read(blob: bytes, like: Array) -> tuple[dict[str, str], dict[str, Array]]:
     for name, entry in header.items():
         begin, end = entry["data_offsets"]
         values = bytearray(blob[start + begin : start + end])
-        arrays[name] = library.frombuffer(values, dtype=getattr(library, FLOATS[entry["dtype"]])).reshape(entry["shape"])
+        arrays[name] = library.frombuffer(values, dtype=getattr(library, FLOATS[entry["dtype"]])).reshape(
+            entry["shape"]
+        )
     return metadata, arrays

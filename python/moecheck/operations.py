@@ -62,7 +62,16 @@ def _topk(ids: Array, weights: Array, *, logits: Array, **more: Any) -> Request:
     return "route", {"ids": ids, "weights": weights, "logits": logits}, more
 
 
-def _sorted(sorted_ids: Array, sorted_expert_ids: Array, num_valid_ids: Array, *, topk_ids: Array, experts: int, sort_block: int, **more: Any) -> Request:
+def _sorted(
+    sorted_ids: Array,
+    sorted_expert_ids: Array,
+    num_valid_ids: Array,
+    *,
+    topk_ids: Array,
+    experts: int,
+    sort_block: int,
+    **more: Any,
+) -> Request:
     """aiter's moe_sorting or vLLM's moe_align_block_size. With sorted_weights, give topk_weights."""
     lists = {"sorted_ids": sorted_ids, "sorted_expert_ids": sorted_expert_ids, "num_valid_ids": num_valid_ids}
     return "sort", lists | {"topk_ids": topk_ids}, more | {"experts": experts, "sort_block": sort_block}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,12 +22,16 @@ class Case:
     name: str
     out: Path | None
 
-    def check(self, load: suites.Load, *, name: str | None = None, features: Iterable[str] = (), **flags: object) -> list[Row]:
+    def check(
+        self, load: suites.Load, *, name: str | None = None, features: Iterable[str] = (), **flags: object
+    ) -> list[Row]:
         """As `moecheck.check`. With `allow_unsupported=True`, a case that the kernel declines is skipped."""
         __tracebackhide__ = True
         outcome = suites.run(load, self.spec, name or self.name, features, {"out": self.out} | flags)
         declined = outcome.rows and all(row["verdict"] == "unsupported" for row in outcome.rows)
         if declined and flags.get("allow_unsupported"):
+            if self.out:  # a run in which nothing was judged would cost the others their verdict
+                shutil.rmtree(self.out)
             pytest.skip(outcome.rows[0]["message"])
         if outcome.status:
             raise AssertionError(outcome.output)

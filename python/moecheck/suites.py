@@ -108,13 +108,17 @@ def run(load: Load, cases: Cases, name: str | None, features: Iterable[str], opt
         rows = program.read_rows(results.read_text(encoding="utf-8")) if results.exists() else []
     # The commands that replay a failure name the relay, which is gone.
     output = "\n".join(
-        "  case: " + line.partition(" --case ")[2] if line.startswith("  moecheck run ") and " --case " in line else line
+        "  case: " + line.partition(" --case ")[2]
+        if line.startswith("  moecheck run ") and " --case " in line
+        else line
         for line in output.replace(shlex.quote(subject), "SUBJECT").splitlines()
     )
     return Outcome(process.returncode, rows, output)
 
 
-def check(load: Load, cases: Cases, *, name: str | None = None, features: Iterable[str] = (), **flags: object) -> list[Row]:
+def check(
+    load: Load, cases: Cases, *, name: str | None = None, features: Iterable[str] = (), **flags: object
+) -> list[Row]:
     """Judges an adapter's `load` on the cases, and returns the rows. It raises AssertionError unless the run passes.
 
     `features` adds to the FEATURES of the module that `load` is from. Other keyword arguments are flags of `moecheck run`,

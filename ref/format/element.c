@@ -110,12 +110,6 @@ void pack_code(Element element, uint8_t *codes, size_t index, unsigned code) {
         codes[byte] = (uint8_t)((codes[byte] & ~mask) | code);
 }
 
-float e8m0_decode(uint8_t byte) {
-    if (byte == 0 || byte == 255)
-        return byte ? NAN : 0x1p-127F;
-    return bf16_to_float((uint16_t)(byte << 7));
-}
-
 uint8_t e8m0_encode(float scale) {
     uint32_t bits;
     memcpy(&bits, &scale, sizeof bits);

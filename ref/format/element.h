@@ -52,16 +52,18 @@ unsigned element_encode(Element element, double value, Ties ties, bool saturate)
 unsigned packed_code(Element element, const uint8_t *codes, size_t index);
 void pack_code(Element element, uint8_t *codes, size_t index, unsigned code);
 
-/* 2^(byte − 127), and NaN for 255. */
-float e8m0_decode(uint8_t byte);
-/* The inverse, for a value that e8m0_decode can return. */
-uint8_t e8m0_encode(float scale);
-
 static inline float float_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
+
+/* 2^(byte − 127), and NaN for 255. */
+static inline float e8m0_decode(uint8_t byte) {
+    return float_from_bits((uint32_t)byte << 23 | (uint32_t)(byte == 0 || byte == 255) << 22);
+}
+/* The inverse, for a value that e8m0_decode can return. */
+uint8_t e8m0_encode(float scale);
 
 static inline float bf16_to_float(uint16_t code) {
     return float_from_bits((uint32_t)code << 16);

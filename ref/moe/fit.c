@@ -169,7 +169,7 @@ bool fit_tokens(const Layer *layer, Selection selection, const Recipe *recipe, c
 
 /* What truncation loses in GEMM 1 counts for the up value, and a little over once more for the gate. In the class,
  * rounding the few values that a small format has can add up to a gain, and two steps may be truncated. */
-bool gain_is_drift(Gain gain, const Layer *layer, const Recipe *recipe) {
+bool gain_exceeds_roundings(double gain, double doubt, const Layer *layer, const Recipe *recipe) {
     double step = half_of(layer->dtype).relative_step;
     double most = 0x1p-11 + (recipe->class ? 0.55 * step : 0), least = 0x1p-11 + (recipe->class ? 0.8 * step : 0);
     if (recipe->bits < 24)
@@ -181,7 +181,10 @@ bool gain_is_drift(Gain gain, const Layer *layer, const Recipe *recipe) {
      */
     if (recipe->int8 == OUTPUT_TRUNCATE && element_is_integer(layer->activations->code))
         unsure += 3 / ELEMENTS[layer->activations->code].max;
-    double noise = GAIN_DEVIATIONS * sqrt(gain.precision);
-    return gain.along > (most + unsure) * gain.precision + noise ||
-           -gain.along > (least + unsure) * gain.precision + noise;
+    return gain > most + unsure + doubt || -gain > least + unsure + doubt;
+}
+
+bool gain_is_drift(Gain gain, const Layer *layer, const Recipe *recipe) {
+    return gain.precision > 0 &&
+           gain_exceeds_roundings(gain.along / gain.precision, GAIN_DEVIATIONS / sqrt(gain.precision), layer, recipe);
 }

@@ -26,3 +26,5 @@ bool fit_tokens(const Layer *layer, Selection selection, const Recipe *recipe, c
 
 /* Whether a gain is more than the recipe's roundings can make. */
 bool gain_is_drift(Gain gain, const Layer *layer, const Recipe *recipe);
+/* The same for one that is known to within `doubt`. */
+bool gain_exceeds_roundings(double gain, double doubt, const Layer *layer, const Recipe *recipe);

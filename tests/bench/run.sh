@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Speed and memory of the reference, and speed of the emulator, as ratios within one run. Give it an idle machine.
-#   run.sh [peers] [threads] [scaling] [memory] [emulator]      (default: all)
+#   run.sh [peers] [threads] [scaling] [memory] [emulator] [package]      (default: all)
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 build=${MOECHECK_BUILD:-$here/../../build}
@@ -154,11 +154,17 @@ emulator() {
     done
 }
 
-(($#)) || set -- peers threads scaling memory emulator
+package() {
+    "$python" -c 'import torch' 2>/dev/null || { echo "for the Python package's time, set MOECHECK_PYTHON" && return; }
+    PATH=$build:$PATH PYTHONPATH=$here/../../python "$python" -B "$here/python_calls.py" \
+        "$(seconds 4 model=gpt-oss-20b,activations=bf16,tokens=16)"
+}
+
+(($#)) || set -- peers threads scaling memory emulator package
 echo "$(grep -m1 'model name' /proc/cpuinfo | cut -d: -f2 | xargs), $(nproc) cores"
 for part in "$@"; do
     case $part in
-    peers | threads | scaling | memory | emulator) "$part" ;;
-    *) echo "unknown part '$part'; expected peers, threads, scaling, memory or emulator" >&2 && exit 2 ;;
+    peers | threads | scaling | memory | emulator | package) "$part" ;;
+    *) echo "unknown part '$part'; expected peers, threads, scaling, memory, emulator or package" >&2 && exit 2 ;;
     esac
 done

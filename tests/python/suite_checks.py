@@ -6,7 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-import kernels
+import plain
 import moecheck
 import pytest
 from moecheck_adapters import Kernel
@@ -22,7 +22,7 @@ def loader(gain=1.0, error=None):
         def run(call):
             if error:
                 raise error
-            return kernels.moe(call.x, layer.w1.flatten(1, 2), layer.w2, call.topk_ids, gain * call.topk_weights)
+            return plain.moe(call.x, layer.w1.flatten(1, 2), layer.w2, call.topk_ids, gain * call.topk_weights)
 
         return Kernel(run)
 
@@ -53,7 +53,7 @@ def test_the_plugin_writes_a_folder_for_compare_and_report(tmp_path):
         textwrap.dedent(f"""
         import os, pytest, suite_checks
 
-        @pytest.mark.moecheck("{CASE},tokens=1|5", "{CASE.replace("bf16", "mxfp4")}")
+        @pytest.mark.moecheck("{CASE},tokens=24|40", "{CASE.replace("bf16", "mxfp4")}")
         def test_mine(moecheck_case):
             moecheck_case.check(suite_checks.loader(float(os.environ["GAIN"])), allow_unsupported=True)
         """)

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-import kernels
+import plain
 import moecheck
 import numpy as np
 import pytest
@@ -26,37 +26,37 @@ def passes_and_a_gain_fails(assertion, output, *more, **arguments):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_layer_and_stages(dtype):
-    given = kernels.layer(dtype=dtype)
-    passes_and_a_gain_fails(moecheck.assert_moe, kernels.moe(**given), **given)
+    given = plain.layer(dtype=dtype)
+    passes_and_a_gain_fails(moecheck.assert_moe, plain.moe(**given), **given)
     first = without(given, "w2", "topk_weights")
-    mid = kernels.stage1(**first).to(dtype)
+    mid = plain.stage1(**first).to(dtype)
     passes_and_a_gain_fails(moecheck.assert_stage1, mid, **first)
     second = without(given, "w1") | {"x": mid}
-    passes_and_a_gain_fails(moecheck.assert_stage2, kernels.stage2(**second).to(dtype), **second)
+    passes_and_a_gain_fails(moecheck.assert_stage2, plain.stage2(**second).to(dtype), **second)
 
 
 def test_eager_bf16_stage1_needs_no_recipe():
-    given = without(kernels.layer(), "w2", "topk_weights")
+    given = without(plain.layer(), "w2", "topk_weights")
     gate, up = torch.einsum("th,tknh->tkn", given["x"], given["w1"][given["topk_ids"]]).chunk(2, dim=2)
     passes_and_a_gain_fails(moecheck.assert_stage1, gate * torch.sigmoid(gate) * up, **given)
 
 
 def test_a_failure_names_the_fault():
-    given = kernels.layer()
+    given = plain.layer()
     swapped = given | {"w1": given["w1"].roll(128, dims=1)}
     with pytest.raises(AssertionError, match="gate-up-swap"):
-        moecheck.assert_moe(kernels.moe(**swapped), **given)
+        moecheck.assert_moe(plain.moe(**swapped), **given)
 
 
 def test_no_verdict_is_no_pass():
-    given = kernels.layer() | {"x": torch.zeros(16, 256, dtype=torch.bfloat16)}
+    given = plain.layer() | {"x": torch.zeros(16, 256, dtype=torch.bfloat16)}
     with pytest.raises(AssertionError, match="no verdict"):
-        moecheck.assert_moe(kernels.moe(**given), **given)
+        moecheck.assert_moe(plain.moe(**given), **given)
 
 
 def test_the_envelope_holds_the_output():
-    given = kernels.layer()
-    y = kernels.moe(**given)
+    given = plain.layer()
+    y = plain.moe(**given)
     result = moecheck.judge_moe(y, **given)
     assert result.passed and result.row["elements"] == y.numel()
     assert ((result.lo <= y) & (y <= result.hi)).all() and (result.hi - result.lo).mean() < 0.02 * y.abs().mean()
@@ -66,8 +66,8 @@ def test_the_envelope_holds_the_output():
 
 
 def test_numpy_and_strides():
-    given = kernels.layer()
-    y = kernels.moe(**given)
+    given = plain.layer()
+    y = plain.moe(**given)
     arrays = {name: np.asfortranarray((t.float() if t.is_floating_point() else t).numpy()) for name, t in given.items()}
     assert isinstance(moecheck.judge_moe(y.float().numpy(), **arrays).lo, np.ndarray)
     moecheck.assert_moe(y.float().numpy(), **arrays, alpha=np.float32(1))
@@ -76,20 +76,20 @@ def test_numpy_and_strides():
 
 
 def test_one_rank_of_two():
-    given = kernels.layer()
+    given = plain.layer()
     ids = given["topk_ids"]
-    y = kernels.moe(**given | {"topk_ids": torch.where(ids >= 2, ids, -1)})
+    y = plain.moe(**given | {"topk_ids": torch.where(ids >= 2, ids, -1)})
     share = given | {"w1": given["w1"][2:], "w2": given["w2"][2:]}
     passes_and_a_gain_fails(moecheck.assert_moe, y, **share, ep=2, rank=1)
-    mid = kernels.stage1(given["x"], given["w1"], ids).bfloat16().masked_fill((ids < 2)[..., None], torch.nan)
+    mid = plain.stage1(given["x"], given["w1"], ids).bfloat16().masked_fill((ids < 2)[..., None], torch.nan)
     moecheck.assert_stage1(mid, **without(share, "w2", "topk_weights"), ep=2, rank=1)
     assert moecheck.judge_stage2(y, **without(share, "w1") | {"x": mid}, ep=2, rank=1).row["elements"] == y.numel()
 
 
 def test_mxfp4_is_inferred_and_a_layout_undone():
-    given = kernels.layer()
-    (w1, s1, v1), (w2, s2, v2) = kernels.mxfp4(4, 256, 256), kernels.mxfp4(4, 256, 128)
-    y = kernels.moe(**given | {"w1": v1, "w2": v2})
+    given = plain.layer()
+    (w1, s1, v1), (w2, s2, v2) = plain.mxfp4(4, 256, 256), plain.mxfp4(4, 256, 128)
+    y = plain.moe(**given | {"w1": v1, "w2": v2})
     coded = given | {"w1": w1, "w2": w2, "w1_scale": s1, "w2_scale": s2}
     assert "weights=mxfp4" in moecheck.judge_moe(y, **coded).row["spec"]
     passes_and_a_gain_fails(moecheck.assert_moe, y, **coded)
@@ -108,10 +108,17 @@ def test_mxfp4_is_inferred_and_a_layout_undone():
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e4m3fnuz])
 def test_gemm_of_quantised_inputs(dtype):
     torch.manual_seed(0)
-    (a, a_scale, a_values), (b, b_scale, b_values) = (kernels.fp8(torch.randn(n, 384), dtype) for n in (33, 200))
+    (a, a_scale, a_values), (b, b_scale, b_values) = (plain.fp8(torch.randn(n, 384), dtype) for n in (33, 200))
     bias = torch.randn(200)
     c = (a_values @ b_values.T + bias).bfloat16()
     passes_and_a_gain_fails(moecheck.assert_gemm, c, a=a, b=b, a_scale=a_scale, b_scale=b_scale, bias=bias)
+
+
+def test_large_weights_are_read_where_they_lie():
+    torch.manual_seed(0)
+    a, b = torch.randn(24, 1024).half(), torch.randn(1024, 2100).half().T
+    passes_and_a_gain_fails(moecheck.assert_gemm, a.float() @ b.float().T, a=a, b=b)
+    passes_and_a_gain_fails(moecheck.assert_gemm, a.float() @ b.float().T, a=a, b=b.numpy(), recipe="tile=256")
 
 
 def test_grouped_gemm():
@@ -125,8 +132,8 @@ def test_grouped_gemm():
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e4m3fnuz])
 @pytest.mark.parametrize("block", [None, 128])
 def test_quantiser(dtype, block):
-    x = kernels.layer()["x"]
-    codes, scales, _ = kernels.fp8(x, dtype, block)
+    x = plain.layer()["x"]
+    codes, scales, _ = plain.fp8(x, dtype, block)
     moecheck.assert_quantized(codes, scales, x=x)
     assert not moecheck.judge_quantized(codes, scales * 1.01, x=x)
     codes.view(torch.uint8)[2, 7] ^= 2
@@ -134,16 +141,16 @@ def test_quantiser(dtype, block):
 
 
 def test_static_scale_may_be_a_number():
-    x = kernels.layer()["x"]
+    x = plain.layer()["x"]
     codes = (x.float() / 0.03).to(torch.float8_e4m3fn)
     moecheck.assert_quantized(codes, torch.tensor(0.03), x=x, x_scale=0.03)
     assert not moecheck.judge_quantized(codes, torch.tensor(0.03), x=x)
 
 
 def test_stage1_may_quantise_its_output():
-    given = without(kernels.layer(channels=256), "w2", "topk_weights")
-    x, x_scale, values = kernels.fp8(given["x"], block=128)
-    y, y_scale, _ = kernels.fp8(kernels.stage1(**given | {"x": values}), block=128)
+    given = without(plain.layer(channels=256), "w2", "topk_weights")
+    x, x_scale, values = plain.fp8(given["x"], block=128)
+    y, y_scale, _ = plain.fp8(plain.stage1(**given | {"x": values}), block=128)
     given |= {"x": x, "x_scale": x_scale}
     moecheck.assert_stage1(y, y_scale=y_scale, **given)
     assert not moecheck.judge_stage1(y, y_scale=y_scale * 1.01, **given)
@@ -191,9 +198,9 @@ def test_grouped_router():
 
 
 def test_sort():
-    given = kernels.layer(tokens=40, experts=6)
+    given = plain.layer(tokens=40, experts=6)
     routes = {"topk_ids": given["topk_ids"], "topk_weights": given["topk_weights"], "experts": 6, "sort_block": 16}
-    entries, owners, counts, weights = kernels.moe_sorting(given["topk_ids"], given["topk_weights"], 6, 16)
+    entries, owners, counts, weights = plain.moe_sorting(given["topk_ids"], given["topk_weights"], 6, 16)
 
     def judged(entries=entries, owners=owners, counts=counts, weights=weights):
         return moecheck.judge_sorted(entries, owners, counts, sorted_weights=weights, **routes)
@@ -233,9 +240,9 @@ def test_sort():
     ],
 )
 def test_bad_arguments_are_named(change, named):
-    given = kernels.layer()
+    given = plain.layer()
     with pytest.raises(ValueError, match=named):
-        moecheck.assert_moe(kernels.moe(**given), **given | change(given))
+        moecheck.assert_moe(plain.moe(**given), **given | change(given))
 
 
 def children(pid):
@@ -243,8 +250,8 @@ def children(pid):
 
 
 def test_calls_leave_nothing_behind():
-    given = kernels.layer()
-    y = kernels.moe(**given)
+    given = plain.layer()
+    y = plain.moe(**given)
     before = os.listdir("/proc/self/fd")
     for output in (y, -y):
         moecheck.judge_moe(output, **given)
@@ -256,6 +263,7 @@ def test_an_interrupted_test_leaves_no_child(stop):
     script = "import moecheck, numpy\na = numpy.ones((4096, 2048), 'f2')\nwhile True: moecheck.judge_gemm(a, a=a, b=a[:2048])"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as test:
         while not (found := children(test.pid)) or "libopenblas" not in Path(f"/proc/{found[0]}/maps").read_text():
+            assert test.poll() is None
             time.sleep(0.01)
         time.sleep(0.1)
         os.kill(int(found[0]), signal.SIGSTOP)  # so that it cannot simply finish

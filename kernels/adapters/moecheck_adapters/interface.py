@@ -27,7 +27,9 @@ class Router:
 class Layer:
     """One rank's part of the layer, unpadded and unshuffled, on the device."""
 
-    def __init__(self, metadata: dict[str, str], tensors: dict[str, Tensor], device: torch.device | None = None) -> None:
+    def __init__(
+        self, metadata: dict[str, str], tensors: dict[str, Tensor], device: torch.device | None = None
+    ) -> None:
         self.metadata, self.tensors = metadata, tensors
         self.op = metadata.get("operation", "moe")  # another only if FEATURES lists it, as in "op=stage1"
         self.hidden, self.intermediate = int(metadata["hidden"]), int(metadata["intermediate"])

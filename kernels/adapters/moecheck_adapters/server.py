@@ -144,7 +144,14 @@ def serve(
     serve_streams(requests, replies, name, load, features, options)
 
 
-def serve_streams(requests: BinaryIO, replies: BinaryIO, name: str, load: Callable[[Layer], Kernel], features: Sequence[str], options: Sequence[str]) -> None:
+def serve_streams(
+    requests: BinaryIO,
+    replies: BinaryIO,
+    name: str,
+    load: Callable[[Layer], Kernel],
+    features: Sequence[str],
+    options: Sequence[str],
+) -> None:
     device = default_device()
     sanitize = os.environ.get("MOECHECK_SANITIZE") == "1"
     server, hello = (

@@ -94,7 +94,12 @@ def load_quantizer(quantize: Callable[[Tensor], tuple[Tensor, Tensor]], recipe: 
 
 
 def load_gemms(
-    layer: Layer, gemm: Callable[..., Tensor], multiply: Multiply, recipe: str, tiles: list[dict[str, Any]], forward: Forward | None = None
+    layer: Layer,
+    gemm: Callable[..., Tensor],
+    multiply: Multiply,
+    recipe: str,
+    tiles: list[dict[str, Any]],
+    forward: Forward | None = None,
 ) -> Kernel:
     layer.require(weights="mxfp4", weight_at="output")
     routers = ("fused", "given") if layer.option("graph", "0") == "1" else ("given", "fused")

@@ -77,15 +77,23 @@ def padded_mx_weights(layer: Layer, hidden: int, intermediate: int, interleave: 
     def join(halves: Tensor) -> Tensor:
         return (halves.transpose(1, 2) if interleave else halves).flatten(1, 2)
 
-    first = None if layer.w1 is None else Projection(
-        join(pad_to(layer.w1, intermediate, hidden // packing)),
-        join(pad_to(layer.tensors["w1_scale"], intermediate, hidden // 32)),
-        None if layer.b1 is None else join(pad_to(layer.b1, intermediate)),
+    first = (
+        None
+        if layer.w1 is None
+        else Projection(
+            join(pad_to(layer.w1, intermediate, hidden // packing)),
+            join(pad_to(layer.tensors["w1_scale"], intermediate, hidden // 32)),
+            None if layer.b1 is None else join(pad_to(layer.b1, intermediate)),
+        )
     )
-    second = None if layer.w2 is None else Projection(
-        pad_to(layer.w2, hidden, intermediate // packing),
-        pad_to(layer.tensors["w2_scale"], hidden, intermediate // 32),
-        None if layer.b2 is None else pad_to(layer.b2, hidden),
+    second = (
+        None
+        if layer.w2 is None
+        else Projection(
+            pad_to(layer.w2, hidden, intermediate // packing),
+            pad_to(layer.tensors["w2_scale"], hidden, intermediate // 32),
+            None if layer.b2 is None else pad_to(layer.b2, hidden),
+        )
     )
     return first, second
 

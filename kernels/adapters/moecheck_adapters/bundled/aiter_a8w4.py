@@ -5,7 +5,14 @@ from torch import Tensor
 
 from .. import Kernel, Layer
 from ._aiter_import import import_triton_op, watch_tiles
-from ._aiter_triton import SHARED_GATE_OPTIONS, STAGE_FEATURES, Arguments, load_gemms, load_quantizer, require_mx_instructions
+from ._aiter_triton import (
+    SHARED_GATE_OPTIONS,
+    STAGE_FEATURES,
+    Arguments,
+    load_gemms,
+    load_quantizer,
+    require_mx_instructions,
+)
 
 gemm = import_triton_op("moe.moe_op_gemm_a8w4")
 quant = import_triton_op("moe.quant_moe")

@@ -24,7 +24,11 @@ def _load_route(layer: Layer) -> Kernel:
         raise Unsupported("aiter's softmax router has no routed_scale")
     if not is_flat_softmax and "score_mode" not in inspect.signature(routers.topk).parameters:
         raise Unsupported("this version routes only by softmax")
-    arguments = {"score_mode": router.scoring, "renorm": router.renormalize, "routed_scaling_factor": router.routed_scale}
+    arguments = {
+        "score_mode": router.scoring,
+        "renorm": router.renormalize,
+        "routed_scaling_factor": router.routed_scale,
+    }
     if router.expert_groups > 1:
         if layer.experts > 256 or max(router.expert_groups, layer.top_k) > 16:
             raise Unsupported("grouped_topk takes at most 256 experts in 16 groups, and top 16")

@@ -55,4 +55,9 @@ def moe_sorting(topk_ids, topk_weights, experts, block):
         entries += [slot << 24 | token for token, slot in routes] + [top_k << 24 | tokens] * filling
         weights += [topk_weights[token, slot].item() for token, slot in routes] + [0] * filling
         owners += [expert] * ((len(routes) + filling) // block)
-    return torch.tensor(entries).int(), torch.tensor(owners).int(), torch.tensor([len(entries), tokens]), torch.tensor(weights)
+    return (
+        torch.tensor(entries).int(),
+        torch.tensor(owners).int(),
+        torch.tensor([len(entries), tokens]),
+        torch.tensor(weights),
+    )
