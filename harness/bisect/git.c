@@ -103,7 +103,10 @@ static bool mark(Range *range, Outcome outcome, Error *error) {
     key_index_add(&git->tried, git->offered, outcome);
     if (git->tried.failed)
         return FAIL_NO_MEMORY(error);
-    return GIT(&git->arena, range->folder, error, "bisect", verbs[outcome], git->offered);
+    /* git ends by showing the commit's changes, which a partial clone may be unable to fetch. */
+    Boundary boundary;
+    return GIT(&git->arena, range->folder, error, "bisect", verbs[outcome], git->offered) ||
+           (find_boundary(git, &boundary, &(Error){""}) && boundary.suspect_count == 1);
 }
 
 static void remove_worktree(GitRange *git) {

@@ -1,4 +1,4 @@
-/* Suites that are read from the aiter checkout in AITER_DIR: cases for every single-stage object that it lists. */
+/* Suites that are read from the aiter checkout in AITER_DIR: cases for every object that it lists. */
 #pragma once
 
 #include "cases/spec/spec.h"

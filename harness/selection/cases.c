@@ -54,8 +54,10 @@ bool select_formats(const Args *args, FormatFilter *filter, Error *error) {
 bool format_filter_keeps(const FormatFilter *filter, const Spec *spec) {
     if (spec->reduce != REDUCE_NONE)
         return !filter->weights && !filter->activations;
-    return (!filter->weights || !spec_key_matters(spec, KEY_WEIGHTS) || filter->weights >> (spec->weights - WEIGHT_FORMATS) & 1) &&
-           (!filter->activations || !spec_key_matters(spec, KEY_ACTIVATIONS) || filter->activations >> (spec->activations - ACTIVATION_FORMATS) & 1);
+    return (!filter->weights || !spec_key_matters(spec, KEY_WEIGHTS) ||
+            filter->weights >> (spec->weights - WEIGHT_FORMATS) & 1) &&
+           (!filter->activations || !spec_key_matters(spec, KEY_ACTIVATIONS) ||
+            filter->activations >> (spec->activations - ACTIVATION_FORMATS) & 1);
 }
 
 bool cases_are_named(const Args *args) {
@@ -121,7 +123,7 @@ static bool check_expectation(const Spec *spec, Error *error) {
 /* False if the case has no such stage, as one with 16-bit activations has no quantiser. */
 static bool take_stage(Spec *spec, Operation operation) {
     if (operation == OPERATION_MOE || spec->operation != OPERATION_MOE)
-        return operation == OPERATION_MOE || spec->operation == operation;
+        return spec->operation == operation;
     if (spec->reduce != REDUCE_NONE || *spec->kernel)
         return false;
     spec_set_operation(spec, operation);
@@ -139,8 +141,8 @@ bool select_cases(const Args *args, const char *default_suite, SpecList *cases, 
     uint64_t seed = 0;
     FormatFilter filter;
     Operation operation;
-    if (!check_combinations(args, error) || !select_operation(args, &operation, error) || !args_unsigned(args, "seed", &seed, error) ||
-        !select_formats(args, &filter, error))
+    if (!check_combinations(args, error) || !select_operation(args, &operation, error) ||
+        !args_unsigned(args, "seed", &seed, error) || !select_formats(args, &filter, error))
         return false;
     if (!cases_are_named(args) && !default_suite)
         return FAIL(error, "name the cases, with --suite, --cases or --case");
@@ -152,7 +154,8 @@ bool select_cases(const Args *args, const char *default_suite, SpecList *cases, 
     for (size_t i = first; i < cases->count; i++) {
         if (!check_expectation(&cases->specs[i], error))
             return false;
-        if (format_filter_keeps(&filter, &cases->specs[i]) && take_stage(&cases->specs[i], operation))
+        if (format_filter_keeps(&filter, &cases->specs[i]) &&
+            (!args_has(args, "op") || take_stage(&cases->specs[i], operation)))
             cases->specs[kept++] = cases->specs[i];
     }
     size_t named = cases->count - first;
@@ -161,7 +164,8 @@ bool select_cases(const Args *args, const char *default_suite, SpecList *cases, 
     if (has_more && !default_suite)
         console_note("only `run` generates the gate's other rows; to use one here, give its spec to --case");
     return kept > first || args_has(args, "changed-from") || (has_more && default_suite) ||
-           FAIL(error, "%s--weights and --activations leave none of the %zu cases", operation == OPERATION_MOE ? "" : "--op, ", named);
+           FAIL(error, "%s--weights and --activations leave none of the %zu cases",
+                args_has(args, "op") ? "--op, " : "", named);
 }
 
 static bool drop_duplicates(SpecList *rows, Error *error) {

@@ -86,8 +86,9 @@ static bool add_adapters(KernelList *list, Arena *arena, Error *error) {
         add_kernel(list, (Kernel){name, arena_strdup(arena, csv_table_text(&table, row, 1)), "", true, NULL}, arena);
     }
     add_kernel(list,
-               (Kernel){"aiter-asm", "aiter's single-stage assembly kernels, from the checkout in AITER_DIR", "", true,
-                        "moecheck-aiter-asm"},
+               (Kernel){"aiter-asm",
+                        "aiter's assembly kernels for the layer and for stage 1, from the checkout in AITER_DIR", "",
+                        true, "moecheck-aiter-asm"},
                arena);
     csv_table_free(&table);
     return ok;

@@ -1,4 +1,4 @@
-/* moecheck-aiter-asm: the single-stage assembly kernels of the aiter checkout in AITER_DIR, as a subject. */
+/* moecheck-aiter-asm: the assembly kernels of the aiter checkout in AITER_DIR, as a subject. */
 #include "base/files.h"
 #include "kernels/aiter_asm/launch.h"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "python"))
 
-import plain
 import moecheck
+import plain
 import torch
 
 

@@ -32,6 +32,14 @@ judged_at_most 12
 same "$(state)" "$before"
 git checkout -q source
 
+# In a partial clone with no network, git finds the commit and then dies while it shows its changes.
+mkdir "$scratch/partial"
+# shellcheck disable=SC2016 # it is the script's text
+printf '#!/bin/bash\nout=$(%q "$@") || exit\necho "$out"\n[[ $out != *"first bad commit"* ]]\n' "$(command -v git)" >"$scratch/partial/git"
+chmod +x "$scratch/partial/git"
+PATH=$scratch/partial:$PATH expect 0 moecheck bisect --git c39..c43 "${flags[@]}"
+last_line "first bad: $(commit 41)"
+
 # The commits next to the boundary do not build.
 expect 3 moecheck bisect --git c38..c44 --prepare "[ {} != $(commit 40) ] && [ {} != $(commit 41) ]" "${flags[@]}"
 last_line "first bad: one of the range $(commit 40), $(commit 41), $(commit 42)"

@@ -9,8 +9,8 @@ PATH=${PATH#"$MOECHECK_BUILD:"}
 git clone -q "$MOECHECK_SOURCE" clone
 expect 0 clone/dev build -DMOECHECK_HIP=OFF -DMOECHECK_CUDA=OFF -DCMAKE_BUILD_TYPE=Quick -DCMAKE_C_FLAGS=-O1
 expect 0 cmake --install clone/build --prefix "$PWD/prefix"
-expect 0 clone/dev package
-mv clone/build/moecheck-*.tar.gz clone/build/moecheck_*.deb .
+expect 0 env MOECHECK_CMAKE="-DCMAKE_BUILD_TYPE=Quick -DCMAKE_C_FLAGS=-O1" clone/dev package
+mv clone/build/moecheck-*.{tar.gz,whl} clone/build/moecheck_*.deb .
 rm -rf clone
 
 mv prefix "moved prefix"
@@ -34,3 +34,19 @@ for root in "moved prefix" tarball deb/usr; do
     done
 done
 expect 0 deb/usr/bin/moecheck run
+
+python3 -m venv bare
+expect 0 bare/bin/pip install --no-index moecheck-*-linux_*.whl
+expect 0 bare/bin/moecheck run
+ldd bare/lib/python*/site-packages/moecheck/native/bin/moecheck{,-kernels-host} >libraries
+! grep '=>' libraries | grep -vE 'lib(c|m|mvec)\.so' ||
+    fail "the wheel needs more than the C library"
+
+# This one sees the torch and pytest of the Python that it is made from.
+"${MOECHECK_PYTHON:-python3}" -c 'import torch, pytest' 2>/dev/null || skip "the README's example needs torch and pytest"
+"${MOECHECK_PYTHON:-python3}" -m venv --system-site-packages with-torch
+expect 0 with-torch/bin/pip install --no-index moecheck-*.whl
+# shellcheck disable=SC2016 # Markdown's fences
+sed -n '/^```python$/,/^```$/{/^```/d;p}' "$MOECHECK_SOURCE/README.md" >test_readme.py
+expect 0 with-torch/bin/python -m pytest --moecheck-out results test_readme.py
+printed "1 passed"

@@ -6,8 +6,8 @@ import sys
 import textwrap
 from pathlib import Path
 
-import plain
 import moecheck
+import plain
 import pytest
 from moecheck_adapters import Kernel
 from tensor_checks import children

@@ -7,9 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-import plain
 import moecheck
 import numpy as np
+import plain
 import pytest
 import torch
 
@@ -260,7 +260,8 @@ def test_calls_leave_nothing_behind():
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_test_leaves_no_child(stop):
-    script = "import moecheck, numpy\na = numpy.ones((4096, 2048), 'f2')\nwhile True: moecheck.judge_gemm(a, a=a, b=a[:2048])"
+    script = "import moecheck, numpy\na = numpy.ones((4096, 2048), 'f2')\n"
+    script += "while True: moecheck.judge_gemm(a, a=a, b=a[:2048])"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as test:
         while not (found := children(test.pid)) or "libopenblas" not in Path(f"/proc/{found[0]}/maps").read_text():
             assert test.poll() is None
