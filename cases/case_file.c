@@ -19,7 +19,9 @@ static bool parse_table(CaseFile *file, const char *path, const char *bytes, siz
     if ((file->is_aiter = aiter_table_recognise(&file->table)))
         return ok;
     csv_table_free(&file->table);
-    static const char *const late_keys[] = {"dtype", "smooth", "gate_cap", "up_cap", "nan_rows_zeroed", "op", "scoring", "renormalize", "routed_scale", "expert_groups", "kept_groups", "sort_block", NULL};
+    static const char *const late_keys[] = {
+        "dtype",       "smooth",       "gate_cap",      "up_cap",      "nan_rows_zeroed", "op", "scoring",
+        "renormalize", "routed_scale", "expert_groups", "kept_groups", "sort_block",      NULL};
     return csv_table_parse(&file->table, path, bytes, count, &(CsvSchema){SPEC_KEY_NAMES, .late_names = late_keys},
                            error);
 }

@@ -58,14 +58,15 @@ static bool same_options(const Spec *a, const Spec *b) {
 
 bool workload_same_layer(const Spec *a, const Spec *b) {
     return a->operation == b->operation && a->sort_block == b->sort_block && a->scoring == b->scoring &&
- a->renormalize == b->renormalize && a->routed_scale == b->routed_scale && a->expert_groups == b->expert_groups && a->kept_groups == b->kept_groups &&
- a->hidden == b->hidden && a->intermediate == b->intermediate && a->experts == b->experts &&
-           a->top_k == b->top_k && a->shared == b->shared && a->weights == b->weights &&
-           a->activations == b->activations && a->glu == b->glu && a->alpha == b->alpha && a->limit == b->limit &&
-           a->beta == b->beta && a->bias == b->bias && a->weight_at == b->weight_at && a->tp == b->tp &&
-           a->ep == b->ep && a->rank == b->rank && a->data == b->data && a->seed == b->seed &&
-           strcmp(a->checkpoint, b->checkpoint) == 0 && a->layer == b->layer && a->dtype == b->dtype &&
-           a->smooth == b->smooth && a->gate_cap == b->gate_cap && a->up_cap == b->up_cap && same_options(a, b);
+           a->renormalize == b->renormalize && a->routed_scale == b->routed_scale &&
+           a->expert_groups == b->expert_groups && a->kept_groups == b->kept_groups && a->hidden == b->hidden &&
+           a->intermediate == b->intermediate && a->experts == b->experts && a->top_k == b->top_k &&
+           a->shared == b->shared && a->weights == b->weights && a->activations == b->activations && a->glu == b->glu &&
+           a->alpha == b->alpha && a->limit == b->limit && a->beta == b->beta && a->bias == b->bias &&
+           a->weight_at == b->weight_at && a->tp == b->tp && a->ep == b->ep && a->rank == b->rank &&
+           a->data == b->data && a->seed == b->seed && strcmp(a->checkpoint, b->checkpoint) == 0 &&
+           a->layer == b->layer && a->dtype == b->dtype && a->smooth == b->smooth && a->gate_cap == b->gate_cap &&
+           a->up_cap == b->up_cap && same_options(a, b);
 }
 
 int workload_call_tokens(const Spec *spec, int call) {

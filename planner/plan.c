@@ -125,8 +125,8 @@ static void check_even_shards(Planner planner) {
     int share = spec->intermediate / spec->tp, multiple = planner.rule->even_shards, block = spec->weights->block;
     if (share % multiple)
         add_finding(planner, CAUSE_RESHAPE,
-                    PHRASE(planner, "a rank's %d channels are not a multiple of %d, so they cut a block of scales", share,
-                           multiple),
+                    PHRASE(planner, "a rank's %d channels are not a multiple of %d, so they cut a block of scales",
+                           share, multiple),
                     split_cure(planner, MAX(multiple, block)));
     else if (block && share % block)
         add_finding(planner, CAUSE_NONE,
@@ -201,7 +201,9 @@ static void check_pads(Planner planner) {
                         PHRASE(planner, "pass hidden_pad=%d and intermediate_pad=%d", hidden_pad, right_pad));
         return;
     }
-    int unpadded = rule->pads == PADS_EVEN ? spec->intermediate / spec->tp : rule->pads == PADS_HIDDEN ? allocated : loaded;
+    int unpadded = rule->pads == PADS_EVEN     ? spec->intermediate / spec->tp
+                   : rule->pads == PADS_HIDDEN ? allocated
+                                               : loaded;
     plan->hidden_pad = hidden_pad;
     plan->intermediate_pad = (allocated - unpadded) / step * step * rule->intermediate_pad_factor;
     int kept = MAX(0, allocated - plan->intermediate_pad);
@@ -240,7 +242,8 @@ static void follow_rule(Planner planner) {
     spec_layer_shape(&first_rank, &layer);
     Sizes sizes = allocate(planner.spec, 1, rule->round_hidden, rule->round_intermediate);
     plan->backend = rule->backend;
-    plan->loaded_intermediate = rule->even_shards ? CEIL_DIV(first_rank.intermediate, first_rank.tp) : layer.intermediate;
+    plan->loaded_intermediate =
+        rule->even_shards ? CEIL_DIV(first_rank.intermediate, first_rank.tp) : layer.intermediate;
     plan->padded_hidden = sizes.hidden;
     plan->padded_intermediate = sizes.intermediate;
     plan->takes_pads = rule->pads != PADS_UNUSED;

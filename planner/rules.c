@@ -208,7 +208,8 @@ static bool read_conditions(RowReader reader, Rule *rule) {
            read_count(reader, MAX_TP, INT_MAX, INT_MAX, &rule->max_tp) &&
            read_count(reader, MAX_EP, INT_MAX, INT_MAX, &rule->max_ep) &&
            read_count(reader, NEEDS_MULTIPLE, 1, MAX_MULTIPLE, &rule->needs_multiple) &&
-read_count(reader, MAX_CHANNELS, INT_MAX, INT_MAX, &rule->max_channels) && read_need(reader, BIAS, &rule->bias) && read_need(reader, LIMIT, &rule->limit) &&
+           read_count(reader, MAX_CHANNELS, INT_MAX, INT_MAX, &rule->max_channels) &&
+           read_need(reader, BIAS, &rule->bias) && read_need(reader, LIMIT, &rule->limit) &&
            (rule->min_tp <= rule->max_tp ||
             CSV_FAIL(reader.table, reader.row, MAX_TP, reader.error, "expected at least min_tp, %d", rule->min_tp));
 }
@@ -216,7 +217,7 @@ read_count(reader, MAX_CHANNELS, INT_MAX, INT_MAX, &rule->max_channels) && read_
 static bool read_consequences(RowReader reader, Rule *rule) {
     int pads = PADS_UNUSED, severity = 0;
     bool ok = read_archs(reader, RUNS_ON, &rule->runs_on) &&
-read_count(reader, EVEN_SHARDS, 0, MAX_MULTIPLE, &rule->even_shards) &&
+              read_count(reader, EVEN_SHARDS, 0, MAX_MULTIPLE, &rule->even_shards) &&
               read_count(reader, ROUND_HIDDEN, 1, MAX_MULTIPLE, &rule->round_hidden) &&
               read_count(reader, ROUND_INTERMEDIATE, 1, MAX_MULTIPLE, &rule->round_intermediate) &&
               read_layout_use(reader, WEIGHT_LAYOUT, KERNEL_WEIGHT_LAYOUT, &rule->weight_layout) &&

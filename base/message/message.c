@@ -12,18 +12,10 @@ static const struct {
     const char *name;
     size_t size;
 } DTYPES[] = {
-    [DTYPE_U8] = {"U8", 1},
-    [DTYPE_I8] = {"I8", 1},
-    [DTYPE_I32] = {"I32", 4},
-    [DTYPE_I64] = {"I64", 8},
-    [DTYPE_F8_E4M3] = {"F8_E4M3", 1},
-    [DTYPE_F8_E4M3FNUZ] = {"F8_E4M3FNUZ", 1},
-    [DTYPE_F8_E8M0] = {"F8_E8M0", 1},
-    [DTYPE_F16] = {"F16", 2},
-    [DTYPE_BF16] = {"BF16", 2},
-    [DTYPE_F32] = {"F32", 4},
-    [DTYPE_F64] = {"F64", 8},
-    [DTYPE_OTHER] = {"an unsupported type", 0},
+    [DTYPE_U8] = {"U8", 1},           [DTYPE_I8] = {"I8", 1},           [DTYPE_I32] = {"I32", 4},
+    [DTYPE_I64] = {"I64", 8},         [DTYPE_F8_E4M3] = {"F8_E4M3", 1}, [DTYPE_F8_E4M3FNUZ] = {"F8_E4M3FNUZ", 1},
+    [DTYPE_F8_E8M0] = {"F8_E8M0", 1}, [DTYPE_F16] = {"F16", 2},         [DTYPE_BF16] = {"BF16", 2},
+    [DTYPE_F32] = {"F32", 4},         [DTYPE_F64] = {"F64", 8},         [DTYPE_OTHER] = {"an unsupported type", 0},
 };
 
 const char *dtype_name(DType dtype) {

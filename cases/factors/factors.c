@@ -150,10 +150,14 @@ static bool add_option(Factors *factors, const char *word, Error *error) {
 bool factors_read(Factors *factors, Error *error) {
     factors->pinned = (Value){.text = factors->pins, .factor = NO_FACTOR};
     Operation operation = factors->operation;
-    const char *formats = operation_has(operation, STEPS_GEMM)
-                              ? arena_printf(&factors->arena, "%s-%s-", factors->weights->name, factors->activations->name)
-                          : operation_has(operation, STEPS_QUANTIZE) ? arena_printf(&factors->arena, "%s-", factors->activations->name) : "";
-    factors->prefix = operation == OPERATION_MOE ? formats : arena_printf(&factors->arena, "%s-%s", OPERATION_NAMES[operation], formats);
+    const char *formats =
+        operation_has(operation, STEPS_GEMM)
+            ? arena_printf(&factors->arena, "%s-%s-", factors->weights->name, factors->activations->name)
+        : operation_has(operation, STEPS_QUANTIZE) ? arena_printf(&factors->arena, "%s-", factors->activations->name)
+                                                   : "";
+    factors->prefix = operation == OPERATION_MOE
+                          ? formats
+                          : arena_printf(&factors->arena, "%s-%s", OPERATION_NAMES[operation], formats);
     if (factors->arena.failed)
         return FAIL_NO_MEMORY(error);
     if (!read_table(factors, error))
@@ -245,7 +249,7 @@ bool factors_make_case(const Factors *factors, const Combination *row, SpecList 
              decided_number(&layers, "ep_rank", "0") * decided_number(&layers, "tp", "1") +
                  decided_number(&layers, "tp_rank", "0"));
     const KeyValue defaults[] = {{"op", OPERATION_NAMES[factors->operation]},
-{"weights", factors->weights->name},
+                                 {"weights", factors->weights->name},
                                  {"activations", factors->activations->name},
                                  {"rank", rank},
                                  {"repeats", "1"}};

@@ -124,5 +124,6 @@ void generate_logits(const Generator *generator, const Batch *batch, int call, f
                                    : bf16_to_float(batch->x[i]) * (generator->family == DATA_LOUD ? 64.0F : 2.0F);
     }
     for (uint32_t expert = 0; expert < experts; expert++)
-        bias[expert] = (float)round_bf16((uniform(draw(generator->seed, STREAM_LAYER, 4, expert, 0).word[0]) - 0.5) / 2);
+        bias[expert] =
+            (float)round_bf16((uniform(draw(generator->seed, STREAM_LAYER, 4, expert, 0).word[0]) - 0.5) / 2);
 }

@@ -28,9 +28,9 @@ Spec spec_with_defaults(int hidden, int intermediate, int experts, int top_k, in
                   .alpha = 1,
                   .limit = INFINITY,
                   .routed_scale = 1,
-.expert_groups = 1,
-.kept_groups = 1,
-.sort_block = 32,
+                  .expert_groups = 1,
+                  .kept_groups = 1,
+                  .sort_block = 32,
                   .tp = 1,
                   .ep = 1,
                   .rank = RANK_DISTINCT,
@@ -55,8 +55,8 @@ void spec_set_glu(Spec *spec, const Glu *glu) {
 }
 
 Router spec_router(const Spec *spec) {
-    return (Router){spec->experts, spec->top_k, spec->scoring, spec->renormalize, spec->routed_scale, spec->expert_groups,
-                    spec->kept_groups, .groups_by_best = !spec->bias};
+    return (Router){spec->experts,      spec->top_k,         spec->scoring,     spec->renormalize,
+                    spec->routed_scale, spec->expert_groups, spec->kept_groups, .groups_by_best = !spec->bias};
 }
 
 Element spec_usual_dtype(const Spec *spec) {
@@ -117,7 +117,7 @@ bool spec_layer_shape(const Spec *spec, Layer *layer) {
                      .smooth = spec->smooth,
                      .dtype = spec->dtype,
                      .weight_at = spec->weight_at,
-.operation = spec->operation};
+                     .operation = spec->operation};
     return layer_select_rank(layer);
 }
 
@@ -176,7 +176,8 @@ static bool check_ranks(const Spec *spec, Error *error) {
 }
 
 static bool check_operation(const Spec *spec, Error *error) {
-    if (spec->operation == OPERATION_QUANTIZE && (!format_is_scaled(spec->activations) || spec->activations == ACTIVATIONS_AUTO))
+    if (spec->operation == OPERATION_QUANTIZE &&
+        (!format_is_scaled(spec->activations) || spec->activations == ACTIVATIONS_AUTO))
         return FAIL(error, "op=quantize needs activations to name a quantised format, not %s", spec->activations->name);
     Router router = spec_router(spec);
     return router_validate(&router, error);
@@ -209,10 +210,12 @@ bool spec_validate(const Spec *spec, Error *error) {
         return FAIL(error, "nan_rows is %d, which leaves none of the %d tokens to judge", spec->nan_rows, spec->tokens);
     bool has_weights = spec->reduce == REDUCE_NONE && !*spec->unsupported;
     bool hidden_is_summed = spec->operation != OPERATION_STAGE2 && spec->operation != OPERATION_GEMM;
-    if (has_weights && ((hidden_is_summed && !check_multiple(spec, "hidden", spec->hidden, error)) ||
-                        (spec->operation != OPERATION_STAGE1 && !check_multiple(spec, "intermediate", spec->intermediate, error))))
+    if (has_weights &&
+        ((hidden_is_summed && !check_multiple(spec, "hidden", spec->hidden, error)) ||
+         (spec->operation != OPERATION_STAGE1 && !check_multiple(spec, "intermediate", spec->intermediate, error))))
         return false;
-    return check_operation(spec, error) && check_volumes(spec, error) && check_glu(spec, error) && check_ranks(spec, error);
+    return check_operation(spec, error) && check_volumes(spec, error) && check_glu(spec, error) &&
+           check_ranks(spec, error);
 }
 
 bool spec_list_add(SpecList *list, const Spec *spec, Error *error) {

@@ -54,7 +54,8 @@ static void fill_router(Spec *spec, const bool *given, const Router *router) {
     spec->routed_scale = given[KEY_ROUTED_SCALE] ? spec->routed_scale : router->scale;
     spec->expert_groups = given[KEY_EXPERT_GROUPS] ? spec->expert_groups : MAX(router->groups, 1);
     spec->kept_groups = given[KEY_KEPT_GROUPS] ? spec->kept_groups : MAX(router->kept_groups, 1);
-    spec->bias = given[KEY_BIAS] ? spec->bias : router->score != SCORE_SOFTMAX && !router->groups_by_best && !router->weights_input;
+    spec->bias = given[KEY_BIAS] ? spec->bias
+                                 : router->score != SCORE_SOFTMAX && !router->groups_by_best && !router->weights_input;
 }
 
 static bool fill_from_model(Spec *spec, const bool *given, const Model *model, Error *error) {

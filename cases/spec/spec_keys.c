@@ -71,15 +71,16 @@ typedef enum {
 
 typedef struct {
     FieldType type;
-    size_t offset, size;
     unsigned operations; /* bit 1 << Operation for each that it matters to; 0 for all */
+    size_t offset, size;
     int least, most;
     const char *const *choices;
     const void *rows; /* the table that the member points into */
     size_t row_size;
 } Field;
 
-#define FIELD(field_type, member) .type = (field_type), .offset = offsetof(Spec, member), .size = sizeof((Spec *)0)->member
+#define FIELD(field_type, member)                                                                                      \
+    .type = (field_type), .offset = offsetof(Spec, member), .size = sizeof(__typeof__(((Spec *)0)->member))
 #define WHOLE(member, from, to) FIELD(FIELD_WHOLE, member), .least = (from), .most = (to)
 #define CHOICE(member, names) FIELD(FIELD_CHOICE, member), .choices = (names)
 #define ROW(member, table) FIELD(FIELD_ROW, member), .rows = (table), .row_size = sizeof *(table)
@@ -237,7 +238,9 @@ void spec_set_operation(Spec *spec, Operation operation) {
     plain.rank = 0;
     spec->operation = operation;
     /* A quantiser's input, and a router's, is generated and held where m would be. */
-    plain.intermediate = operation == OPERATION_QUANTIZE ? spec->hidden : operation == OPERATION_ROUTE ? spec->experts : 1;
+    plain.intermediate = operation == OPERATION_QUANTIZE ? spec->hidden
+                         : operation == OPERATION_ROUTE  ? spec->experts
+                                                         : 1;
     for (SpecKey key = KEY_HIDDEN; key < KEY_COUNT; key++)
         if (!spec_key_matters(spec, key))
             memcpy((char *)spec + FIELDS[key].offset, (char *)&plain + FIELDS[key].offset, FIELDS[key].size);

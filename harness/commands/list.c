@@ -141,13 +141,14 @@ static bool list_cases(const Args *args, Error *error) {
 
 static int list(const Args *args, Error *error) {
     static const char *const names[] = {"kernels", "devices", "suites",      "models", "layouts", "backends",
-                                        "faults",  "weights", "activations", "glus", "cases", NULL};
+                                        "faults",  "weights", "activations", "glus",   "cases",   NULL};
     static bool (*const listers[])(Arena *, Error *) = {list_kernels,     list_devices,  list_suites, list_models,
                                                         list_layouts,     list_backends, list_faults, list_weights,
                                                         list_activations, list_glus};
     Arena arena = {0};
     int index;
-    bool ok = names_choose(names, "list", args->operands[0], &index, error) && (names[index + 1] ? listers[index](&arena, error) : list_cases(args, error));
+    bool ok = names_choose(names, "list", args->operands[0], &index, error) &&
+              (names[index + 1] ? listers[index](&arena, error) : list_cases(args, error));
     arena_free(&arena);
     return ok ? STATUS_OK : STATUS_USAGE;
 }
@@ -157,7 +158,7 @@ const Command COMMAND_LIST = {
     .summary = "Show the names that other commands accept",
     .usage = "kernels|devices|suites|models|layouts|backends|faults|weights|activations|glus|cases",
     .details = "`cases` takes the flags below, and writes the cases that they name, one a line.",
-.groups = {&CASES_FLAGS},
+    .groups = {&CASES_FLAGS},
     .example = "moecheck list kernels",
     .min_operands = 1,
     .max_operands = 1,

@@ -151,15 +151,15 @@ const Command COMMAND_PLAN = {
                "padded shapes against that backend's layouts. `moecheck compare` shows what differs between two plans.",
     .example = "moecheck plan --case 'model=gpt-oss-120b,activations=bf16|fp8_static,tp=1|2|4|8' --arch MI355X\n"
                "moecheck plan --case model=gpt-oss-20b --arch gfx942 --rules incident-5 --out before",
-    .flags =
-        (const Flag[]){
-            {"arch", "A", "a gfx name or a product such as MI355X (default: gfx90a, gfx942, gfx950, gfx1250)", true},
-            {"backend", "B", "consider only this backend", false},
-            {"rules", "NAME|FILE", "vllm-0.35 (default), vllm, incident-3, incident-5, or a CSV file of your own", false},
-            {"out", "DIR", "write DIR/plan.csv", false},
-            {"why", NULL, "say why each other backend was not chosen, however long the plan", false},
-            {"allow-unsupported", NULL, "accept cases that no backend takes", false},
-            {0}},
+    .flags = (const Flag[]){{"arch", "A",
+                             "a gfx name or a product such as MI355X (default: gfx90a, gfx942, gfx950, gfx1250)", true},
+                            {"backend", "B", "consider only this backend", false},
+                            {"rules", "NAME|FILE",
+                             "vllm-0.35 (default), vllm, incident-3, incident-5, or a CSV file of your own", false},
+                            {"out", "DIR", "write DIR/plan.csv", false},
+                            {"why", NULL, "say why each other backend was not chosen, however long the plan", false},
+                            {"allow-unsupported", NULL, "accept cases that no backend takes", false},
+                            {0}},
     .groups = {&CASES_FLAGS},
     .run = run,
 };

@@ -144,7 +144,8 @@ static bool try_class(Inquest *inquest, Recipe quantisers, Error *error) {
     if (!try_recipe(inquest, &class, error))
         return false;
     class.tile = class.mid_block ? class.mid_block : NARROWEST_TILE;
-    bool is_longer = layer_has(layer, STEP_SECOND_GEMM) && layer->intermediate > 2 * class.tile && recipe_suits(&class, layer);
+    bool is_longer =
+        layer_has(layer, STEP_SECOND_GEMM) && layer->intermediate > 2 * class.tile && recipe_suits(&class, layer);
     if (inquest->latest.cause == CAUSE_NONE || !is_longer || inquest->latest.rms_error > CONCLUSIVE_WIDTH)
         return true;
     return try_recipe(inquest, &class, error);

@@ -19,8 +19,8 @@ bool total_error(const Call *call, const uint16_t *y, double *total, Error *erro
     bool ok = reference_for_tokens(call, &exact, tokens, count, &view, &arena, error);
     double squares = 0, signal = 0;
     for (int i = 0; ok && i < count; i++) {
-        TokenScore score =
-            score_token(envelope_rows(&view.envelope, view.rows[i], 1), &exact, y + (size_t)tokens[i] * view.envelope.hidden);
+        TokenScore score = score_token(envelope_rows(&view.envelope, view.rows[i], 1), &exact,
+                                       y + (size_t)tokens[i] * view.envelope.hidden);
         squares += score.non_finite ? NAN : score.error;
         signal += score.signal;
     }

@@ -175,5 +175,9 @@ static bool explain(OpRun *run, Error *error) {
     return run->skip_diagnosis || diagnose(run->spec, NULL, 0, row, &run->trial->arena, error);
 }
 
-const Op OP_ALLREDUCE = {
-    .is_asked_by = is_asked_by, .open = open_allreduce, .request = request, .read = op_read_y, .check = check, .explain = explain};
+const Op OP_ALLREDUCE = {.is_asked_by = is_asked_by,
+                         .open = open_allreduce,
+                         .request = request,
+                         .read = op_read_y,
+                         .check = check,
+                         .explain = explain};

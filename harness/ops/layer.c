@@ -117,8 +117,9 @@ bool layer_op_distrust(OpRun *run, Error *error) {
 
 static bool explain(OpRun *run, Error *error) {
     Trial *trial = run->trial;
-    return layer_op_distrust(run, error) && (trial->row.cause == CAUSE_NONE || run->skip_diagnosis ||
-           diagnose(run->spec, trial->calls, trial->call_count, &trial->row, &trial->arena, error));
+    return layer_op_distrust(run, error) &&
+           (trial->row.cause == CAUSE_NONE || run->skip_diagnosis ||
+            diagnose(run->spec, trial->calls, trial->call_count, &trial->row, &trial->arena, error));
 }
 
 const Op OP_LAYER = {.open = layer_op_open,

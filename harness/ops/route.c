@@ -15,7 +15,8 @@ static bool request(OpRun *run, CallChoice choice, Inputs *inputs, Error *error)
         return false;
     Message *message = &inputs->request;
     size_t tokens = (size_t)inputs->batch.tokens, experts = (size_t)run->spec->experts;
-    float *logits = ARENA_NEW(&message->arena, float, tokens *experts), *bias = ARENA_NEW(&message->arena, float, experts);
+    float *logits = ARENA_NEW(&message->arena, float, tokens *experts),
+          *bias = ARENA_NEW(&message->arena, float, experts);
     if (!logits || !bias)
         return FAIL_NO_MEMORY(error);
     generate_logits(run->cache->workload.generator, &inputs->batch, choice.call, logits, bias);
@@ -59,10 +60,10 @@ static Precision precision_of_weights(const Tensor *weights, const Recipe *decla
     return PRECISION_F32;
 }
 
-#define FAIL_TOKEN(self, token, failure, format, ...)                                                                 \
+#define FAIL_TOKEN(self, token, failure, format, ...)                                                                  \
     ((self)->answer->judgement.cause = (failure), (self)->answer->judgement.outside++,                                 \
      tally_failure(&(self)->run->tally, failure, "In call %d (%d tokens), token %d " format ".",                       \
-                   (self)->answer->record.number, (self)->answer->record.batch.tokens, token, __VA_ARGS__),           \
+                   (self)->answer->record.number, (self)->answer->record.batch.tokens, token, __VA_ARGS__),            \
      false)
 
 /* A padding row may name any experts, or none. But the next stage reads at its ids, so they must exist. */
@@ -72,7 +73,8 @@ static bool read_ids(Examination *self, int token, bool is_padding, int32_t *ids
         double id = tensor_value(self->ids, (size_t)token * router->top_k + slot);
         if (id >= router->experts || id < -is_padding)
             return FAIL_TOKEN(self, token, CAUSE_MISMATCH, "%sgets expert %.0f, but there are only %d",
-                              is_padding ? "is padding, with logits that are not finite. It " : "", id, router->experts);
+                              is_padding ? "is padding, with logits that are not finite. It " : "", id,
+                              router->experts);
         ids[slot] = (int32_t)id;
         for (int earlier = 0; !is_padding && earlier < slot; earlier++)
             if (ids[earlier] == ids[slot])
@@ -109,8 +111,9 @@ static bool check_weights(Examination *self, int token) {
         self->half_widths += (row.hi[slot] - row.lo[slot]) / 2;
         self->largest = fmax(self->largest, fabs(off));
     }
-    return inside && (!(fabs(sum - expected) > leeway * fabs(expected)) ||
-                      FAIL_TOKEN(self, token, CAUSE_MISMATCH, "has weights that add up to %.7g, not %.7g", sum, expected));
+    return inside &&
+           (!(fabs(sum - expected) > leeway * fabs(expected)) ||
+            FAIL_TOKEN(self, token, CAUSE_MISMATCH, "has weights that add up to %.7g, not %.7g", sum, expected));
 }
 
 static void examine_token(Examination *self, int token, double *logits) {
@@ -157,10 +160,13 @@ static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error
     int tokens = inputs->batch.tokens;
     Arena *arena = &answer->arena, *kept = run->envelope ? &run->trial->arena : arena;
     double *logits = ARENA_NEW(arena, double, router.experts), *bias = ARENA_NEW(arena, double, router.experts);
-    Examination self = {run, answer, message_tensor(&inputs->request, "logits"), message_tensor(answer->result, "ids"),
+    Examination self = {run,
+                        answer,
+                        message_tensor(&inputs->request, "logits"),
+                        message_tensor(answer->result, "ids"),
                         message_tensor(answer->result, "weights"),
                         .token = {&router, .logits = logits, .selection_bias = given_bias ? bias : NULL,
-                         .scores = intervals_allocate(router.experts, arena)}};
+                                  .scores = intervals_allocate(router.experts, arena)}};
     answer->judgement = (Judgement){.recipe = recipe_unknown(), .outside_by_token = ARENA_NEW(arena, int, tokens)};
     if (arena->failed || !envelope_allocate(&self.envelope, tokens, &(Layer){.hidden = router.top_k}, kept, error))
         return FAIL_NO_MEMORY(error);
@@ -168,7 +174,8 @@ static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error
         bias[e] = tensor_value(given_bias, e);
     for (size_t i = 0; i < (size_t)tokens * router.top_k; i++)
         self.envelope.y[i] = self.envelope.lo[i] = self.envelope.hi[i] = NAN;
-    answer->judgement.recipe.route = self.token.precision = precision_of_weights(self.weights, &answer->record.declared);
+    answer->judgement.recipe.route = self.token.precision =
+        precision_of_weights(self.weights, &answer->record.declared);
     for (int token = 0; token < tokens; token++)
         examine_token(&self, token, logits);
     add_up(&self, &answer->judgement);

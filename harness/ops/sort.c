@@ -36,9 +36,11 @@ static size_t route_of(const Sorted *sorted, double entry, bool is_packed) {
     size_t top_k = (size_t)sorted->layer->top_k, tokens = (size_t)sorted->batch->tokens;
     size_t number = entry < 0 ? SIZE_MAX : (size_t)entry, slot = number >> SORTING_SLOT_SHIFT;
     size_t token = number % (1U << SORTING_SLOT_SHIFT);
-    return !is_packed ? number : slot > top_k || token > tokens ? SIZE_MAX : token == tokens ? sorted->routes
-                                 : slot == top_k                      ? SIZE_MAX
-                                                                      : token * top_k + slot;
+    return !is_packed                       ? number
+           : slot > top_k || token > tokens ? SIZE_MAX
+           : token == tokens                ? sorted->routes
+           : slot == top_k                  ? SIZE_MAX
+                                            : token * top_k + slot;
 }
 
 static bool check_counts(Sorted *sorted, Error *why) {
@@ -46,7 +48,8 @@ static bool check_counts(Sorted *sorted, Error *why) {
     if (used < 0 || fmod(used, (double)sorted->block) != 0)
         return FAIL(why, "num_valid_ids is %.0f, which is not whole blocks of %zu", used, sorted->block);
     sorted->used = (size_t)used;
-    if (sorted->used > tensor_elements(sorted->entries) || sorted->used / sorted->block > tensor_elements(sorted->experts) ||
+    if (sorted->used > tensor_elements(sorted->entries) ||
+        sorted->used / sorted->block > tensor_elements(sorted->experts) ||
         (sorted->weights && sorted->used > tensor_elements(sorted->weights)))
         return FAIL(why, "num_valid_ids is %zu, which is more than the lists hold", sorted->used);
     double tokens = tensor_elements(sorted->counts) > 1 ? tensor_value(sorted->counts, 1) : sorted->batch->tokens;
@@ -61,17 +64,18 @@ static bool check_entry(const Sorted *sorted, size_t place, bool is_packed, Erro
         return FAIL(why, "block %zu is for expert %.0f, but there are only %d", place / sorted->block, expert,
                     layer->experts);
     if (route >= sorted->routes)
-        return route == sorted->routes || FAIL(why, "entry %zu is %.0f, which is neither a route nor filling", place, entry);
+        return route == sorted->routes ||
+               FAIL(why, "entry %zu is %.0f, which is neither a route nor filling", place, entry);
     if (layer_local_expert(layer, sorted->batch->ids[route]) != expert)
-        return FAIL(why, "slot %zu of token %zu has the id %d, but lies in a block of this rank's expert %.0f", slot, token,
-                    sorted->batch->ids[route], expert);
+        return FAIL(why, "slot %zu of token %zu has the id %d, but lies in a block of this rank's expert %.0f", slot,
+                    token, sorted->batch->ids[route], expert);
     if (sorted->placed[route])
         return FAIL(why, "slot %zu of token %zu is listed twice", slot, token);
     sorted->placed[route] = true;
-    double weight = sorted->weights && expert >= 0 ? tensor_value(sorted->weights, place) : sorted->batch->weights[route];
-    return weight == sorted->batch->weights[route] ||
-           FAIL(why, "slot %zu of token %zu has the weight %.7g, not %.7g", slot, token, weight,
-                sorted->batch->weights[route]);
+    double weight =
+        sorted->weights && expert >= 0 ? tensor_value(sorted->weights, place) : sorted->batch->weights[route];
+    return weight == sorted->batch->weights[route] || FAIL(why, "slot %zu of token %zu has the weight %.7g, not %.7g",
+                                                           slot, token, weight, sorted->batch->weights[route]);
 }
 
 static bool check_entries(const Sorted *sorted, bool is_packed, Error *why) {
@@ -96,21 +100,26 @@ static bool looks_packed(const Sorted *sorted) {
 static bool check(OpRun *run, const Inputs *inputs, Answer *answer, Error *error) {
     const Message *result = answer->result;
     const Batch *batch = &inputs->batch;
-    Sorted sorted = {inputs->call.layer, batch, message_tensor(result, "sorted_ids"),
-                     message_tensor(result, "sorted_expert_ids"), message_tensor(result, "num_valid_ids"),
-                     message_tensor(result, "sorted_weights"), (size_t)run->spec->sort_block,
+    Sorted sorted = {inputs->call.layer,
+                     batch,
+                     message_tensor(result, "sorted_ids"),
+                     message_tensor(result, "sorted_expert_ids"),
+                     message_tensor(result, "num_valid_ids"),
+                     message_tensor(result, "sorted_weights"),
+                     (size_t)run->spec->sort_block,
                      .routes = (size_t)batch->tokens * run->spec->top_k};
     sorted.placed = ARENA_NEW(&answer->arena, bool, sorted.routes);
     Judgement *judgement = &answer->judgement;
     *judgement = (Judgement){recipe_unknown(), .elements = (int64_t)sorted.routes, .tokens = batch->tokens,
-                             .conclusive_tokens = batch->tokens, .outside_by_token = ARENA_NEW(&answer->arena, int, batch->tokens)};
+                             .conclusive_tokens = batch->tokens,
+                             .outside_by_token = ARENA_NEW(&answer->arena, int, batch->tokens)};
     if (answer->arena.failed)
         return FAIL_NO_MEMORY(error);
     for (int token = 0; token < batch->tokens; token++)
         judgement->could_have_failed |= batch_reaches_an_expert(batch, sorted.layer, token);
     Error why, other;
-    if (check_counts(&sorted, &why) && (check_entries(&sorted, looks_packed(&sorted), &why) ||
-                                        check_entries(&sorted, !looks_packed(&sorted), &other)))
+    if (check_counts(&sorted, &why) &&
+        (check_entries(&sorted, looks_packed(&sorted), &why) || check_entries(&sorted, !looks_packed(&sorted), &other)))
         return true;
     judgement->cause = CAUSE_MISMATCH;
     judgement->outside = 1;

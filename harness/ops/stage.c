@@ -14,10 +14,15 @@ static bool is_asked_by(const Spec *spec) {
 /* Codes are judged by what they stand for, so any code and scale that give the right value pass. */
 static bool read_codes(Answer *answer, Error *why) {
     const Layer *layer = &answer->record.layer;
-    Tensor tensor_scale = {"x_scale", DTYPE_F32, 0, .data = layer_has(layer, STEP_FIRST_GEMM) ? &layer->mid_scale : &layer->x_scale};
-    Coded coded = {message_tensor(answer->result, "codes"), message_tensor(answer->result, "scales"),
+    Tensor tensor_scale = {"x_scale", DTYPE_F32, 0,
+                           .data = layer_has(layer, STEP_FIRST_GEMM) ? &layer->mid_scale : &layer->x_scale};
+    Coded coded = {message_tensor(answer->result, "codes"),
+                   message_tensor(answer->result, "scales"),
                    .tensor_scale = layer->activations->has_tensor_scale ? &tensor_scale : NULL,
-                   .experts = 1, .matrices = 1, .rows = answer->record.batch.tokens * layer->top_k, .columns = layer->intermediate};
+                   .experts = 1,
+                   .matrices = 1,
+                   .rows = answer->record.batch.tokens * layer->top_k,
+                   .columns = layer->intermediate};
     const Format *format = NULL;
     if (!coded.codes || !coded.scales)
         return FAIL(why, "the result needs the tensors 'codes' and 'scales'");

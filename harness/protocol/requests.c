@@ -200,11 +200,11 @@ void request_load(Message *message, const Layer *layer, const Spec *spec) {
     set_features(message, layer);
     set_options(message, spec);
     if (layer_has(layer, STEP_FIRST_GEMM))
-    add_gemm(message, layer, MATRIX_GATE, layer->glu->gated ? MATRIX_UP : MATRIX_GATE,
-             (const char *[]){"w1", "w1_scale", "w1_zero", "w1_tensor_scale", "b1", "x_smooth"});
+        add_gemm(message, layer, MATRIX_GATE, layer->glu->gated ? MATRIX_UP : MATRIX_GATE,
+                 (const char *[]){"w1", "w1_scale", "w1_zero", "w1_tensor_scale", "b1", "x_smooth"});
     if (layer_has(layer, STEP_SECOND_GEMM))
-    add_gemm(message, layer, MATRIX_DOWN, MATRIX_DOWN,
-             (const char *[]){"w2", "w2_scale", "w2_zero", "w2_tensor_scale", "b2", "mid_smooth"});
+        add_gemm(message, layer, MATRIX_DOWN, MATRIX_DOWN,
+                 (const char *[]){"w2", "w2_scale", "w2_zero", "w2_tensor_scale", "b2", "mid_smooth"});
     if (format_has_static_scale(layer->activations)) {
         message_add(message, (Tensor){"x_scale", DTYPE_F32, 1, {1}, &layer->x_scale, NULL});
         message_add(message, (Tensor){"mid_scale", DTYPE_F32, 1, {1}, &layer->mid_scale, NULL});
@@ -218,8 +218,12 @@ void request_run(Message *message, const Layer *layer, const Batch *batch, const
         weights[i] = (float)batch->weights[i];
     message_set(message, "op", "run");
     if (layer_has(layer, STEPS_QUANTIZE))
-        message_add(message, (Tensor){"x", element_dtype(layer->dtype), 2,
-                                      {tokens * layer_input_rows(layer), (size_t)layer_input_columns(layer)}, batch->x, NULL});
+        message_add(message, (Tensor){"x",
+                                      element_dtype(layer->dtype),
+                                      2,
+                                      {tokens * layer_input_rows(layer), (size_t)layer_input_columns(layer)},
+                                      batch->x,
+                                      NULL});
     if (!layer_has(layer, STEPS_GEMM | STEP_SORT))
         return;
     message_add(message, (Tensor){"topk_ids", DTYPE_I32, 2, {tokens, top_k}, batch->ids, NULL});

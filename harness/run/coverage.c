@@ -70,7 +70,8 @@ void generated_print_coverage(const Run *run, const RunSet *runs) {
         Operation operation = design->factors.operation;
         text_printf(&line, "%s on %s, ", subject_name(subject), subject_arch(subject));
         if (operation != OPERATION_MOE)
-            text_printf(&line, "%s%s", OPERATION_NAMES[operation], operation_has(operation, STEPS_QUANTIZE) ? " with " : "");
+            text_printf(&line, "%s%s", OPERATION_NAMES[operation],
+                        operation_has(operation, STEPS_QUANTIZE) ? " with " : "");
         if (operation_has(operation, STEPS_GEMM))
             text_printf(&line, "%s weights and ", design->factors.weights->name);
         if (operation_has(operation, STEPS_QUANTIZE))

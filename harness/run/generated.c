@@ -16,10 +16,14 @@ static bool may_take(const Run *run, const RunSubject *subject, const Spec *form
     Spec plainest = *formats;
     spec_set_operation(&plainest, formats->operation);
     if (plainest.weights != formats->weights || plainest.activations != formats->activations ||
-        (formats->operation == OPERATION_QUANTIZE && (!format_is_scaled(formats->activations) || formats->activations == ACTIVATIONS_AUTO)))
+        (formats->operation == OPERATION_QUANTIZE &&
+         (!format_is_scaled(formats->activations) || formats->activations == ACTIVATIONS_AUTO)))
         return false;
     Text features = {0};
-    layer_features(&(Layer){.operation = formats->operation, .weights = formats->weights, .activations = formats->activations, .glu = GLU_SWIGLU},
+    layer_features(&(Layer){.operation = formats->operation,
+                            .weights = formats->weights,
+                            .activations = formats->activations,
+                            .glu = GLU_SWIGLU},
                    &features);
     bool has_features = subject_has_features(subject->subject, text_string(&features), &(Error){""});
     text_free(&features);
@@ -60,7 +64,7 @@ static bool add_design(Run *run, size_t subject, const Spec *formats, Generated 
     generated->subject = subject;
     generated->design.factors =
         (Factors){.operation = formats->operation,
-.weights = formats->weights,
+                  .weights = formats->weights,
                   .activations = formats->activations,
                   .options = message_get(subject_hello(run->subjects[subject].subject), "options"),
                   .pins = run->generation.pins,
@@ -79,7 +83,8 @@ static bool add_design(Run *run, size_t subject, const Spec *formats, Generated 
 bool generated_open(Run *run, Error *error) {
     Generated **end = &run->generated;
     for (size_t i = 0; run->generation.budget && i < run->subject_count; i++)
-        for (Spec formats = {.operation = run->generation.operation, .weights = WEIGHT_FORMATS}; formats.weights->name; formats.weights++)
+        for (Spec formats = {.operation = run->generation.operation, .weights = WEIGHT_FORMATS}; formats.weights->name;
+             formats.weights++)
             for (formats.activations = ACTIVATION_FORMATS; formats.activations->name; formats.activations++)
                 if (!run->subjects[i].lost && may_take(run, &run->subjects[i], &formats) &&
                     !add_design(run, i, &formats, &end, error))

@@ -37,8 +37,8 @@ bool scorer_open(Scorer *scorer, uint64_t seed, Error *error) {
 static bool is_for(const Scorer *scorer, const FaultClass *kind, const Spec *spec) {
     if (scorer->quick)
         return strcmp(spec->name, kind->name) == 0;
-    return spec->operation == OPERATION_MOE && (spec->reduce != REDUCE_NONE) == (kind == &ALLREDUCE_RANGE) && spec->weights == fault_weights(kind) &&
-           spec->activations == fault_activations(kind);
+    return spec->operation == OPERATION_MOE && (spec->reduce != REDUCE_NONE) == (kind == &ALLREDUCE_RANGE) &&
+           spec->weights == fault_weights(kind) && spec->activations == fault_activations(kind);
 }
 
 static void observe(void *context, const CallRecord *call, const uint16_t *expected) {

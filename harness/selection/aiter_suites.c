@@ -9,7 +9,8 @@
 #include <string.h>
 
 const KeyValue AITER_SUITES[] = {
-    {"aiter-gfx942", "Every gfx942 object, whole layer or stage 1, that the aiter checkout in AITER_DIR lists, for aiter-asm"},
+    {"aiter-gfx942",
+     "Every gfx942 object, whole layer or stage 1, that the aiter checkout in AITER_DIR lists, for aiter-asm"},
     {"aiter-gfx950", "The same for gfx950"},
     {0},
 };

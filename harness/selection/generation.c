@@ -32,7 +32,10 @@ bool select_generation(const Args *args, Generation *generation, Arena *arena, E
     Spec formats = spec_with_defaults(1, 1, 1, 1, 1);
     formats.activations = generation->operation == OPERATION_QUANTIZE ? ACTIVATIONS_MXFP4 : formats.activations;
     spec_set_operation(&formats, generation->operation);
-    Factors factors = {.operation = generation->operation, .weights = formats.weights, .activations = formats.activations, .pins = generation->pins};
+    Factors factors = {.operation = generation->operation,
+                       .weights = formats.weights,
+                       .activations = formats.activations,
+                       .pins = generation->pins};
     bool ok = select_formats(args, &generation->formats, error) &&
               args_unsigned(args, "seed", &generation->seed, error) &&
               (!generation->budget || factors_read(&factors, error));

@@ -11,8 +11,12 @@ static bool undo(Held *held, Layout layout, LayoutShape shape, const Tensor **te
     if (outcome.bytes != tensor_bytes(*tensor))
         return tensor_mismatch(*tensor, error, "%zu bytes, in the layout %s", outcome.bytes, layout_name(layout));
     uint8_t *bytes = arena_alloc(&held->arena, shape.experts * shape.rows, shape.columns);
-    Tensor plain = {(*tensor)->name, (*tensor)->dtype, 3,
-                    {shape.experts, shape.rows, shape.columns / dtype_size((*tensor)->dtype)}, bytes, NULL};
+    Tensor plain = {(*tensor)->name,
+                    (*tensor)->dtype,
+                    3,
+                    {shape.experts, shape.rows, shape.columns / dtype_size((*tensor)->dtype)},
+                    bytes,
+                    NULL};
     const uint8_t *arranged = (*tensor)->data;
     *tensor = arena_copy(&held->arena, &plain, sizeof plain);
     return (!held->arena.failed || FAIL_NO_MEMORY(error)) && layout_invert(layout, shape, arranged, bytes, error);
@@ -25,7 +29,8 @@ static bool undo_one(Held *held, Layout layout, int gemm, Error *error) {
     if (layout_is_for_scales(layout))
         return coded->scales && dtype_size(coded->scales->dtype) == 1
                    ? undo(held, layout, shape, &coded->scales, error)
-                   : FAIL(error, "the layout %s is for E8M0 scales, which %s lacks", layout_name(layout), coded->codes->name);
+                   : FAIL(error, "the layout %s is for E8M0 scales, which %s lacks", layout_name(layout),
+                          coded->codes->name);
     /* Alternating rows take with them whatever each row has. */
     const Tensor **parts[] = {&coded->codes, &coded->scales, &coded->zeros, &held->biases[gemm]};
     size_t count = layout != LAYOUT_GATE_UP_INTERLEAVE ? 1 : shape.gate_up ? COUNT_OF(parts) : 0;

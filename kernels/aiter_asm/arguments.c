@@ -85,7 +85,8 @@ static bool pass_sorted_routes(Preparation *self, const int32_t *ids) {
            upload(self, &arguments->block_experts, "sorted_expert_ids", self->sorting.block_experts,
                   4 * (used / shape.block), 4 * sorting_block_count(shape)) &&
            upload(self, &arguments->routes_in_use, "num_valid_ids", in_use, sizeof in_use, sizeof in_use) &&
-           (kind_is_stage1(self->call.object->kind) || device_did(self, self->call.gpu->memory->fill(batch->y, 0, shape.tokens * arguments->y_row_bytes.value)));
+           (kind_is_stage1(self->call.object->kind) ||
+            device_did(self, self->call.gpu->memory->fill(batch->y, 0, shape.tokens * arguments->y_row_bytes.value)));
 }
 
 /* Such a kernel clears y itself, and its workgroups meet at 8 bytes after it. */

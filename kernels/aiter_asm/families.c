@@ -38,7 +38,10 @@ const char FEATURES[] = "weights=int8_channel activations=int8_token weights=fp1
                         "glu=geglu_tanh glu=silu_no_gate glu=gelu_tanh_no_gate weight_at=gemm1 op=stage1";
 
 const Kind *kinds_list(Arena *arena) {
-    Kind *kinds = ARENA_NEW(arena, Kind, COUNT_OF(FAMILIES) * COUNT_OF(DTYPES) * COUNT_OF(EXPERTS) + COUNT_OF(FIRST_STAGES) * COUNT_OF(FIRST_STAGE_GLUS) + 1), *next = kinds;
+    Kind *kinds = ARENA_NEW(arena, Kind,
+                            COUNT_OF(FAMILIES) * COUNT_OF(DTYPES) * COUNT_OF(EXPERTS) +
+                                COUNT_OF(FIRST_STAGES) * COUNT_OF(FIRST_STAGE_GLUS) + 1),
+         *next = kinds;
     for (const Family *family = FAMILIES; kinds && family < FAMILIES + COUNT_OF(FAMILIES); family++)
         for (const char *const *dtype = DTYPES; dtype < DTYPES + COUNT_OF(DTYPES); dtype++)
             for (size_t i = 0; i < COUNT_OF(EXPERTS); i++)
@@ -48,13 +51,19 @@ const Kind *kinds_list(Arena *arena) {
                                  *dtype,
                                  EXPERTS[i].glu,
                                  EXPERTS[i].weight_at,
-"moe",
+                                 "moe",
                                  arena_printf(arena, "%s/fmoe_%s_%s_%s_%s%s.csv", EXPERTS[i].curve, *dtype,
                                               family->name, EXPERTS[i].gates, EXPERTS[i].curve, EXPERTS[i].suffix)};
     for (size_t i = 0; kinds && i < COUNT_OF(FIRST_STAGES); i++)
         for (const char *const *glu = FIRST_STAGE_GLUS; glu < FIRST_STAGE_GLUS + COUNT_OF(FIRST_STAGE_GLUS); glu++) {
             const Family *family = FIRST_STAGES[i].family;
-            *next++ = (Kind){family, family->weights, family->activations, "bf16", *glu, FIRST_STAGES[i].weight_at, "stage1",
+            *next++ = (Kind){family,
+                             family->weights,
+                             family->activations,
+                             "bf16",
+                             *glu,
+                             FIRST_STAGES[i].weight_at,
+                             "stage1",
                              arena_printf(arena, "../fmoe_2stages/fmoe_stage1_bf16_%s_g1u1.csv", FIRST_STAGES[i].name)};
         }
     return arena->failed ? NULL : kinds;
@@ -65,9 +74,9 @@ bool kind_is_stage1(const Kind *kind) {
 }
 
 bool kind_computes(const Kind *kind, const MoecheckLayer *layer) {
-    return !strcmp(kind->op, layer->op) && !strcmp(kind->weights, layer->weights) && !strcmp(kind->activations, layer->activations) &&
-           !strcmp(kind->dtype, layer->dtype) && !strcmp(kind->glu, layer->glu) &&
-           !strcmp(kind->weight_at, layer->weight_at);
+    return !strcmp(kind->op, layer->op) && !strcmp(kind->weights, layer->weights) &&
+           !strcmp(kind->activations, layer->activations) && !strcmp(kind->dtype, layer->dtype) &&
+           !strcmp(kind->glu, layer->glu) && !strcmp(kind->weight_at, layer->weight_at);
 }
 
 bool family_accepts(const Family *family, MoecheckRequest *request, const MoecheckLayer *layer) {

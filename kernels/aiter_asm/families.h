@@ -27,7 +27,7 @@ typedef struct {
     const Family *family;
     const char *weights, *activations, *dtype, *glu, *weight_at; /* spelt as in a case */
     const char *op;
-    const char *list;                                            /* under hsa/ARCH/fmoe */
+    const char *list; /* under hsa/ARCH/fmoe */
 } Kind;
 
 /* Every kind that aiter could list. Ends with {0}; NULL if memory ran out. */

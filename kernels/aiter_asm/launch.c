@@ -84,7 +84,8 @@ static const char *run_layer(hipFunction_t function, Launch *launch, const Call 
     hipError_t status = start(function, launch, &launch->arguments, sizeof launch->arguments);
     const void *y = launch->arguments.y.address;
     if (status == hipSuccess && y != call->batch->y)
-        status = hipMemcpy(call->batch->y, y, (size_t)call->batch->tokens * call->layer->hidden * 2, hipMemcpyDeviceToDevice);
+        status = hipMemcpy(call->batch->y, y, (size_t)call->batch->tokens * call->layer->hidden * 2,
+                           hipMemcpyDeviceToDevice);
     return status == hipSuccess ? NULL : hipGetErrorString(status);
 }
 

@@ -97,10 +97,11 @@ const Object *objects_choose(const ObjectList *list, Demand demand, Error *error
     for (const Object *object = list->objects; object < list->objects + list->count; object++) {
         const Family *family = object->kind->family;
         /* aiter's launcher loads none of the listed 16-bit objects, so they are run only by name. */
-        if (family->quantises_x != (demand.quantises_x && !kind_is_stage1(object->kind) && family->scales == SCALES_BLOCK) ||
-            (object->skips_padding != demand.skips_padding && !kind_is_stage1(object->kind)) || object->smoothing != demand.smoothing ||
-            object->routes != ROUTES_SORTED || object->block_rows != BLOCK_ROWS_UNTUNED ||
-            demand.intermediate % object->tile)
+        if (family->quantises_x !=
+                (demand.quantises_x && !kind_is_stage1(object->kind) && family->scales == SCALES_BLOCK) ||
+            (object->skips_padding != demand.skips_padding && !kind_is_stage1(object->kind)) ||
+            object->smoothing != demand.smoothing || object->routes != ROUTES_SORTED ||
+            object->block_rows != BLOCK_ROWS_UNTUNED || demand.intermediate % object->tile)
             continue;
         /* The fewest rounds of workgroups over the CUs, then the fewest idle CUs, then a persistent kernel. */
         long workgroups = blocks * (demand.intermediate / object->tile);

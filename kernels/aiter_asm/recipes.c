@@ -17,7 +17,8 @@ void object_declare_recipe(const Object *object, bool fnuz, MoecheckRequest *req
     const char *dtype = object->kind->dtype;
     Text text = {0};
     const char *cast = !strcmp(dtype, "fp16") ? "fp16_truncate" : fnuz ? "bf16_away" : "bf16";
-    bool is_stage1 = kind_is_stage1(object->kind), stores_mid = is_stage1 ? family->scales != SCALES_BLOCK : family->scales == SCALES_NONE;
+    bool is_stage1 = kind_is_stage1(object->kind),
+         stores_mid = is_stage1 ? family->scales != SCALES_BLOCK : family->scales == SCALES_NONE;
     text_printf(&text, "gemm1=f32,gate=f32,glu=%s", stores_mid ? cast : "f32");
     if (!is_stage1)
         text_printf(&text, ",gemm2=f32,weighted=%s,combine=%s,tile=%d", cast, dtype, object->tile);

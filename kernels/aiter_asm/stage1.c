@@ -19,30 +19,32 @@ bool stage1_arrange(Stage1Arguments *arguments, const Arguments *inputs, const C
     const MoecheckLayer *layer = call->layer;
     size_t tokens = call->batch->tokens, token_bytes = (size_t)layer->top_k * layer->intermediate;
     /* Block-scale objects write FP8 codes, and their scales straight after them. */
-    void *y = returns_codes(call) ? moecheck_allocate(call->request, "the codes and scales",
-                                                      (tokens + (4 * tokens + SCALE_BLOCK - 1) / SCALE_BLOCK) * token_bytes)
-                                  : call->batch->y;
-    *arguments = (Stage1Arguments){.y = {y},
-                                   .x = inputs->x,
-                                   .w1 = inputs->w1,
-                                   .routes_in_use = inputs->routes_in_use,
-                                   .x_scale = inputs->x_scale,
-                                   .w1_scale = inputs->w1_scale,
-                                   .routes = inputs->routes,
-                                   .block_experts = inputs->block_experts,
-                                   .hidden = inputs->hidden,
-                                   .intermediate = inputs->intermediate,
-                                   .tokens = inputs->tokens,
-                                   .experts = inputs->experts,
-                                   .x_row_bytes = inputs->x_row_bytes,
-                                   .w1_row_bytes = inputs->w1_row_bytes,
-                                   .y_token_bytes = {token_bytes * (returns_codes(call) ? 1 : 2)},
-                                   .w1_expert_bytes = inputs->w1_expert_bytes,
-                                   .w1_scale_expert_bytes = inputs->w1_scale_expert_bytes,
-                                   .smoothing_expert_bytes = inputs->smoothing_expert_bytes,
-                                   .top_k = inputs->top_k,
-                                   .is_gelu = {strcmp(layer->glu, "swiglu") != 0},
-                                   .route_weights = {strcmp(layer->weight_at, "output") ? inputs->route_weights.address : NULL}};
+    void *y = returns_codes(call)
+                  ? moecheck_allocate(call->request, "the codes and scales",
+                                      (tokens + (4 * tokens + SCALE_BLOCK - 1) / SCALE_BLOCK) * token_bytes)
+                  : call->batch->y;
+    *arguments =
+        (Stage1Arguments){.y = {y},
+                          .x = inputs->x,
+                          .w1 = inputs->w1,
+                          .routes_in_use = inputs->routes_in_use,
+                          .x_scale = inputs->x_scale,
+                          .w1_scale = inputs->w1_scale,
+                          .routes = inputs->routes,
+                          .block_experts = inputs->block_experts,
+                          .hidden = inputs->hidden,
+                          .intermediate = inputs->intermediate,
+                          .tokens = inputs->tokens,
+                          .experts = inputs->experts,
+                          .x_row_bytes = inputs->x_row_bytes,
+                          .w1_row_bytes = inputs->w1_row_bytes,
+                          .y_token_bytes = {token_bytes * (returns_codes(call) ? 1 : 2)},
+                          .w1_expert_bytes = inputs->w1_expert_bytes,
+                          .w1_scale_expert_bytes = inputs->w1_scale_expert_bytes,
+                          .smoothing_expert_bytes = inputs->smoothing_expert_bytes,
+                          .top_k = inputs->top_k,
+                          .is_gelu = {strcmp(layer->glu, "swiglu") != 0},
+                          .route_weights = {strcmp(layer->weight_at, "output") ? inputs->route_weights.address : NULL}};
     return y != NULL;
 }
 
@@ -55,7 +57,8 @@ const char *stage1_collect(const Stage1Arguments *arguments, const Call *call) {
     Arena arena = {0};
     uint8_t *written = arena_alloc(&arena, routes * channels + 4 * scale_count, 1);
     float *by_route = ARENA_NEW(&arena, float, scale_count);
-    void *codes = moecheck_output(call->request, "codes", call->gpu->fnuz ? "F8_E4M3FNUZ" : "F8_E4M3", routes, channels);
+    void *codes =
+        moecheck_output(call->request, "codes", call->gpu->fnuz ? "F8_E4M3FNUZ" : "F8_E4M3", routes, channels);
     void *scales = moecheck_output(call->request, "scales", "F32", routes, blocks);
     const char *reason = !codes || !scales || arena.failed ? "out of memory" : NULL;
     reason = reason ? reason : memory->download(written, arguments->y.address, routes * channels + 4 * scale_count);

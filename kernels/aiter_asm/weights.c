@@ -105,7 +105,8 @@ bool weights_upload(DeviceLayer *stored, const Gpu *gpu, MoecheckRequest *reques
     size_t experts = layer->experts, hidden = layer->hidden, channels = layer->intermediate;
     HostMatrix w1 = {"w1", "w1_scale", layer->w1, layer->w1_scale, experts, layer->projections * channels};
     HostMatrix w2 = {"w2", "w2_scale", layer->w2, layer->w2_scale, experts, hidden};
-    if (!upload_matrix(&stored->w1, gpu, request, w1, family) || (layer->w2 && !upload_matrix(&stored->w2, gpu, request, w2, family)))
+    if (!upload_matrix(&stored->w1, gpu, request, w1, family) ||
+        (layer->w2 && !upload_matrix(&stored->w2, gpu, request, w2, family)))
         return false;
     return family->scales != SCALES_TOKEN ||
            ((stored->x_smoothing = upload_smoothing(request, "fc1_smooth_scale", layer->x_smooth, experts * hidden)) &&

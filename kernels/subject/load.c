@@ -117,8 +117,9 @@ static bool check_pair(const MoecheckLayer *layer, const Message *message, const
     size_t experts = layer->experts;
     const bool *has_gemm = load_stage_shape(layer)->has_gemm;
     return (!has_gemm[0] || message_expect(message, names[0], dtype, 2 + rank,
-                          (size_t[]){experts, layer->projections, sizes[0][0], sizes[0][1]}, error)) &&
-           (!has_gemm[1] || message_expect(message, names[1], dtype, 1 + rank, (size_t[]){experts, sizes[1][0], sizes[1][1]}, error));
+                                           (size_t[]){experts, layer->projections, sizes[0][0], sizes[0][1]}, error)) &&
+           (!has_gemm[1] ||
+            message_expect(message, names[1], dtype, 1 + rank, (size_t[]){experts, sizes[1][0], sizes[1][1]}, error));
 }
 
 static bool check_weights(const MoecheckLayer *layer, const WeightShape *format, const Message *message, Error *error) {

@@ -120,8 +120,8 @@ static bool answer_run(const Session *session, MoecheckRequest *request) {
     if (tokens * slots > INT_MAX / 2)
         return moecheck_decline(request, "%zu tokens are too many", tokens);
     MoecheckBatch batch = {.tokens = (int)tokens};
-    const size_t shapes[][2] = {[ROWS_OF_HIDDEN] = {tokens, layer->hidden},
-                                [ROWS_OF_CHANNELS] = {tokens * slots, layer->intermediate}};
+    const size_t shapes[][2] = {
+        [ROWS_OF_HIDDEN] = {tokens, layer->hidden}, [ROWS_OF_CHANNELS] = {tokens * slots, layer->intermediate}};
     if (stage->x != ROWS_NONE)
         batch.x = take_input(request, "x", dtype, shapes[stage->x][0], shapes[stage->x][1]);
     if (stage->has_routes) {

@@ -121,8 +121,8 @@ def check(
 ) -> list[Row]:
     """Judges an adapter's `load` on the cases, and returns the rows. It raises AssertionError unless the run passes.
 
-    `features` adds to the FEATURES of the module that `load` is from. Other keyword arguments are flags of `moecheck run`,
-    as in `weights="bf16"`, `op="stage1"`, `allow_unsupported=True` or `out="runs/pr"`.
+    `features` adds to the FEATURES of the module that `load` is from. Other keyword arguments are flags of
+    `moecheck run`, as in `weights="bf16"`, `op="stage1"`, `allow_unsupported=True` or `out="runs/pr"`.
     """
     __tracebackhide__ = True
     outcome = run(load, cases, name, features, flags)

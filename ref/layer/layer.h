@@ -62,12 +62,12 @@ typedef struct {
     double alpha, limit, beta;
     double gate_cap, up_cap; /* 0 unless the GLU has them */
     bool bias, smooth;
-    Element dtype; /* of x and y */
+    bool returns_codes; /* stage 1 gives Q(m), not m */
+    Element dtype;      /* of x and y */
     WeightAt weight_at;
     float x_scale, mid_scale; /* for activations with a static scale */
     WeightSource source;
     Operation operation;
-    bool returns_codes; /* stage 1 gives Q(m), not m */
 } Layer;
 
 /* These count experts and rows within the rank. */

@@ -124,7 +124,12 @@ static const Quantizer NO_QUANTIZER = {ACTIVATIONS_BF16, .keeps_row = true};
 static Quantizer x_quantizer(const Pass *pass, const Route *route, Amax tensor_amax) {
     const Layer *layer = pass->layer;
     const Recipe *recipe = &pass->recipes[route->recipe];
-    return (Quantizer){layer->activations, recipe->x_rule, layer->x_scale, tensor_amax, recipe->x_block, recipe->fp8_max,
+    return (Quantizer){layer->activations,
+                       recipe->x_rule,
+                       layer->x_scale,
+                       tensor_amax,
+                       recipe->x_block,
+                       recipe->fp8_max,
                        recipe->class && has_own_type(layer)};
 }
 
@@ -234,8 +239,8 @@ static void read_mid(const Pass *pass, Group group, const Workspace *space) {
     for (int i = 0; i < group.count; i++) {
         const Route *route = &pass->routes[group.first + i];
         Workspace own = workspace_from(space, pass->layer, i);
-        *own.operands =
-            (Operand){.recipe = &pass->recipes[route->recipe], .straddles = own.straddles, .scale_errors = own.scale_errors};
+        *own.operands = (Operand){
+            .recipe = &pass->recipes[route->recipe], .straddles = own.straddles, .scale_errors = own.scale_errors};
         read_input(pass, route, own.mid);
     }
     smooth_mid(pass, group, space, 0, pass->layer->intermediate);

@@ -6,7 +6,8 @@
 #include "ref/recipe/recipe.h"
 #include "ref/stage/combine.h"
 
-/* Each array is [tokens][hidden], where `hidden` is the width of the operation's output. Rows for padding tokens are NaN. */
+/* Each array is [tokens][hidden], where `hidden` is the width of the operation's output. Rows for padding tokens are
+ * NaN. */
 typedef struct {
     int tokens, hidden;
     double *y; /* with every rounding of the recipe but the output's; envelope_output applies that */

@@ -10,7 +10,8 @@ static double least_step(const RouterAnswer *answer) {
     return precision_type(answer->precision, ELEMENT_BF16) == ELEMENT_FP16 ? 0x1p-24 : 0x1p-120;
 }
 
-/* A fast exponential errs in proportion to its argument. 1 + e^x, under a logarithm or as a tanh, loses what is small. */
+/* A fast exponential errs in proportion to its argument. 1 + e^x, under a logarithm or as a tanh, loses what is small.
+ */
 void router_bound_scores(const RouterAnswer *answer) {
     const Router *router = answer->router;
     Intervals scores = answer->scores;
@@ -101,10 +102,10 @@ int router_overlooked_expert(const RouterAnswer *answer) {
         stronger += group.lo > weakest_group;
         strongest = group.lo > weakest_group ? group.best_other : strongest;
     }
-    return used > kept                                                  ? router->experts
+    return used > kept                                            ? router->experts
            : best_dropped > weakest_group || used + rivals < kept ? overlooked
-           : used + stronger > kept                                   ? strongest
-                                                                      : -1;
+           : used + stronger > kept                               ? strongest
+                                                                  : -1;
 }
 
 double router_bound_weights(const RouterAnswer *answer, Intervals weights) {

@@ -8,9 +8,9 @@
 /* One token. `scores` is room for every expert's. */
 typedef struct {
     const Router *router;
-    Precision precision;                  /* in which the kernel holds scores and weights */
+    Precision precision;                   /* in which the kernel holds scores and weights */
     const double *logits, *selection_bias; /* the second may be NULL */
-    const int32_t *ids;                   /* the kernel's: distinct and in range */
+    const int32_t *ids;                    /* the kernel's: distinct and in range */
     Intervals scores;
 } RouterAnswer;
 

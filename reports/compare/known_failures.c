@@ -58,7 +58,9 @@ static const char *as_in_specs(SpecKey key, const char *pattern, NumberStyle num
     Text text = {0};
     Error not_a_value;
     char value[LONGEST_PATTERN] = "";
-    spec.operation = spec_key_matters(&spec, key) ? OPERATION_MOE : key == KEY_SORT_BLOCK ? OPERATION_SORT : OPERATION_ROUTE;
+    spec.operation = spec_key_matters(&spec, key) ? OPERATION_MOE
+                     : key == KEY_SORT_BLOCK      ? OPERATION_SORT
+                                                  : OPERATION_ROUTE;
     if (!spec_key_is_text(key) && spec_key_set(&spec, key, pattern, numbers, &not_a_value)) {
         spec_format(&spec, &text);
         spec_text_value(text_string(&text), SPEC_KEY_NAMES[key].name, value, sizeof value);

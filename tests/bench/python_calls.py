@@ -42,7 +42,8 @@ def gpt_oss(ref_seconds):
     given |= {name: t.repeat(experts, 1, 1) for name, t in {"w1": w1, "w2": w2, "w1_scale": s1, "w2_scale": s2}.items()}
     seconds = min(timeit.repeat(lambda: moecheck.assert_moe(y, **given), number=1, repeat=4))
     print(
-        f"assert_moe, gpt-oss-20b, 16 tokens: {seconds:.3f} s, {seconds / ref_seconds:.2f} times moecheck ref's {ref_seconds} s"
+        f"assert_moe, gpt-oss-20b, 16 tokens: {seconds:.3f} s, "
+        f"{seconds / ref_seconds:.2f} times moecheck ref's {ref_seconds} s"
     )
 
 

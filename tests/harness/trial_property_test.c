@@ -32,8 +32,12 @@ static uint64_t process_number(void *kernel) {
 
 static uint16_t *run_layer(const Layer *layer, const Message *request, const Recipe *recipe, Arena *arena) {
     const Tensor *x = message_tensor(request, "x"), *weights = message_tensor(request, "topk_weights");
-    Batch batch = {(int)x->shape[0], (uint16_t *)x->data, (int32_t *)message_tensor(request, "topk_ids")->data,
-                   ARENA_NEW(arena, double, tensor_elements(weights)), 0, NULL};
+    Batch batch = {(int)x->shape[0],
+                   (uint16_t *)x->data,
+                   (int32_t *)message_tensor(request, "topk_ids")->data,
+                   ARENA_NEW(arena, double, tensor_elements(weights)),
+                   0,
+                   NULL};
     for (size_t i = 0; i < tensor_elements(weights); i++)
         batch.weights[i] = ((const float *)weights->data)[i];
     return reference_output(layer, &batch, recipe, arena);

@@ -59,11 +59,11 @@ typedef struct {
 /* In device memory. A stage's shapes are in docs/stages.md, and what it does not use is NULL. */
 typedef struct {
     int tokens;
-    const uint16_t *x;         /* dtype [tokens][hidden]; a row of NaN is padding, and its output is not judged */
-    const int32_t *topk_ids;   /* [tokens][top_k], global */
-    const float *topk_weights; /* [tokens][top_k] */
-    const float *logits;       /* [tokens][global_experts] if `load` replied wants=logits, else NULL */
-    uint16_t *y;               /* dtype [tokens][hidden], to be written whole */
+    const uint16_t *x;           /* dtype [tokens][hidden]; a row of NaN is padding, and its output is not judged */
+    const int32_t *topk_ids;     /* [tokens][top_k], global */
+    const float *topk_weights;   /* [tokens][top_k] */
+    const float *logits;         /* [tokens][global_experts] if `load` replied wants=logits, else NULL */
+    uint16_t *y;                 /* dtype [tokens][hidden], to be written whole */
     const float *selection_bias; /* [experts], for op=route with bias=1 */
 } MoecheckBatch;
 
