@@ -103,6 +103,7 @@ static int score_all(Job *job, Error *error) {
     if (!score_right_kernels(&job->scorer, job->kinds, &score, error) || !report(job, "right kernels", &score, error) ||
         (job->writes_csv && !csv_writer_finish(&job->csv, error)))
         return STATUS_NO_VERDICT;
+    *error = (Error){""}; /* a step that succeeded may have left a message about something that it tried */
     const Score *total = &job->total;
     print_line("faults caught", total);
     printf("\n%d of %d caught, %d named, %d misnamed, %d false alarms\n", total->failed, total->judged, total->named,

@@ -169,9 +169,11 @@ static bool runs_differ(const Fault *fault, const FaultCall *call) {
     const Layer *layer = call->layer;
     int stored = fault_knob(fault, KNOB_RUN), read = fault_knob(fault, KNOB_READ_RUN);
     bool whole = stored != read && layer->hidden % STRIPE_ROWS == 0 && layer->intermediate % STRIPE_ROWS == 0;
+    /* A run as long as a row is no shuffle at all, which weight-shuffle-mismatch covers. */
     for (Matrix matrix = MATRIX_UP; matrix <= MATRIX_DOWN; matrix++)
         whole &= !fault_touches(fault, matrix) ||
-                 (row_bytes(layer, matrix) % stored == 0 && row_bytes(layer, matrix) % read == 0);
+                 ((int)row_bytes(layer, matrix) > MAX(stored, read) && row_bytes(layer, matrix) % stored == 0 &&
+                  row_bytes(layer, matrix) % read == 0);
     return whole && has_one_weight_format(fault, call);
 }
 

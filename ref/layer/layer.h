@@ -66,8 +66,8 @@ typedef struct {
     Element dtype;      /* of x and y */
     WeightAt weight_at;
     float x_scale, mid_scale; /* for activations with a static scale */
-    WeightSource source;
     Operation operation;
+    WeightSource source;
 } Layer;
 
 /* These count experts and rows within the rank. */
