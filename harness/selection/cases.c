@@ -85,7 +85,7 @@ static bool add_case(const Args *args, const char *spec, uint64_t seed, SpecList
     char own[2];
     spec_text_value(spec, "op", own, sizeof own);
     /* So that the case needs only the keys of that stage. */
-    if (args_has(args, "op") && !*own)
+    if (args_has(args, "op") && !*own && !args_has(args, "suite") && !args_has(args, "cases"))
         text_printf(&text, "op=%s,", args_text(args, "op"));
     text_printf(&text, "%s", spec);
     bool ok = (!text.failed || FAIL_NO_MEMORY(error)) && spec_list_parse(cases, text_string(&text), seed, error);
@@ -120,9 +120,10 @@ static bool check_expectation(const Spec *spec, Error *error) {
            FAIL_WITHIN(error, "case '%s': expect must be pass or a cause", spec->name);
 }
 
-/* False if the case has no such stage, as one with 16-bit activations has no quantiser. */
-static bool take_stage(Spec *spec, Operation operation) {
-    if (operation == OPERATION_MOE || spec->operation != OPERATION_MOE)
+/* False if the case has no such stage, as one with 16-bit activations has no quantiser. Where some cases are of the
+ * stage already, they are the ones meant. */
+static bool take_stage(Spec *spec, Operation operation, bool is_listed) {
+    if (is_listed || spec->operation != OPERATION_MOE)
         return spec->operation == operation;
     if (spec->reduce != REDUCE_NONE || *spec->kernel)
         return false;
@@ -151,11 +152,14 @@ bool select_cases(const Args *args, const char *default_suite, SpecList *cases, 
                               : !suite_read(cases, default_suite, seed, error))
         return false;
     print_notes(cases);
+    bool is_listed = false;
+    for (size_t i = first; i < cases->count; i++)
+        is_listed |= cases->specs[i].operation == operation;
     for (size_t i = first; i < cases->count; i++) {
         if (!check_expectation(&cases->specs[i], error))
             return false;
         if (format_filter_keeps(&filter, &cases->specs[i]) &&
-            (!args_has(args, "op") || take_stage(&cases->specs[i], operation)))
+            (!args_has(args, "op") || take_stage(&cases->specs[i], operation, is_listed)))
             cases->specs[kept++] = cases->specs[i];
     }
     size_t named = cases->count - first;
