@@ -52,7 +52,6 @@ bool held_narrow(Held *held, const Tensor **tensor, Element half, bool exactly, 
     narrow->data = halves;
     *tensor = narrow;
     return !exactly || !changed ||
-           FAIL(error,
-                "tensor '%s' is %s, and not exact in %s; moecheck judges kernels whose inputs have at most 16 bits",
+           FAIL(error, "tensor '%s' is %s, and not exact in %s; round it to the 16 bits that the kernel was given",
                 wide->name, dtype_name(wide->dtype), HALF_NAMES[half]);
 }

@@ -73,6 +73,10 @@ static void choose_dtype(Held *held, const CallTensors *call) {
     const Tensor *typed = is_half(call->output.codes) ? call->output.codes : call->input.codes;
     if (is_half(typed) && !held->given[KEY_DTYPE])
         held->spec.dtype = typed->dtype == DTYPE_F16 ? ELEMENT_FP16 : ELEMENT_BF16;
+    /* numpy holds both as fp32. */
+    const Tensor *input = call->input.codes;
+    if (!is_half(typed) && !held->given[KEY_DTYPE] && !held_narrow(held, &input, ELEMENT_BF16, true, &(Error){""}))
+        held->spec.dtype = ELEMENT_FP16;
     held->given[KEY_DTYPE] = true;
 }
 

@@ -11,7 +11,7 @@ void dpotrf_(const char *triangle, const blasint *size, double *matrix, const bl
 
 /* Each thread holds a token's directions, which can be 60 MB. */
 enum { MOST_THREADS = 6 };
-static const double ELEMENT_DEVIATIONS = 7.5, GAIN_DEVIATIONS = 6;
+static const double ELEMENT_DEVIATIONS = 7.5, GAIN_DEVIATIONS = 6, LEAST_NOISE_SHARE = 1.0 / 16;
 
 /* One token, with every vector divided by √D, so that C⁻¹ is I − BᵀB. */
 typedef struct {
@@ -100,6 +100,14 @@ typedef struct {
 } Fitting;
 
 /* `gains` has one for each slot. False if memory ran out. */
+/* Most kernels make few of the roundings that the class allows. What is left of dᵀC⁻¹d beside the gain shows how few.
+ */
+static void heed_own_noise(double distance, int hidden, TokenFit *fit) {
+    double left = distance - fit->gain.along * fit->gain.along / fit->gain.precision;
+    double share = fmin(1, fmax(LEAST_NOISE_SHARE, 4 * left / hidden));
+    fit->gain = (Gain){fit->gain.along / share, fit->gain.precision / share};
+}
+
 static bool fit_token(Fitting fitting, const KeptRoute *routes, Envelope settled, const uint16_t *y, TokenFit *fit,
                       Gain *gains) {
     Arena arena = {0};
@@ -123,7 +131,8 @@ static bool fit_token(Fitting fitting, const KeptRoute *routes, Envelope settled
             vector[j] = half_to_float(settled.dtype, y[j]) - settled.y[j];
         /* The second term is for the few flips of a short row. */
         double limit = 2.25 * hidden + 150;
-        *fit = (TokenFit){.stray_column = -1, .noisy = solve(&token, vector, residual) > limit};
+        double distance = solve(&token, vector, residual);
+        *fit = (TokenFit){.stray_column = -1, .noisy = distance > limit};
         double width = test_elements(&token, residual, spare, fit);
         fit->width = lesser(width * sqrt(hidden), sqrt(2.25 * trace)) / sqrt(signal);
         for (int slot = 0; slot <= fitting.layer->top_k; slot++) {
@@ -133,6 +142,8 @@ static bool fit_token(Fitting fitting, const KeptRoute *routes, Envelope settled
             *(whole ? &fit->gain : &gains[slot]) = (Gain){cblas_ddot(hidden, vector, 1, residual, 1), precision};
         }
         fit->sharp = fit->gain.precision / 16 > 2 * limit;
+        if (fitting.recipe->class && !format_is_scaled(fitting.layer->activations))
+            heed_own_noise(distance, hidden, fit);
         if (!isfinite(trace + signal)) /* the reference itself overflows */
             *fit = (TokenFit){.stray_column = -1, .width = INFINITY};
     }

@@ -35,6 +35,15 @@ def test_layer_and_stages(dtype):
     passes_and_a_gain_fails(moecheck.assert_stage2, plain.stage2(**second).to(dtype), **second)
 
 
+def test_a_gain_shows_in_a_few_tokens():
+    given = plain.layer(tokens=4)
+    passes_and_a_gain_fails(moecheck.assert_moe, plain.moe(**given), **given)
+    first = without(plain.layer(tokens=1), "w2", "topk_weights")
+    passes_and_a_gain_fails(moecheck.assert_stage1, plain.stage1(**first).bfloat16(), **first)
+    a, b = first["x"], first["w1"][0]
+    passes_and_a_gain_fails(moecheck.assert_gemm, a @ b.T, a=a, b=b)
+
+
 def test_eager_bf16_stage1_needs_no_recipe():
     given = without(plain.layer(), "w2", "topk_weights")
     gate, up = torch.einsum("th,tknh->tkn", given["x"], given["w1"][given["topk_ids"]]).chunk(2, dim=2)
