@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,8 +23,9 @@ def _load_route(layer: Layer) -> Kernel:
     is_flat_softmax = router.scoring == "softmax" and router.expert_groups == 1
     if is_flat_softmax and router.routed_scale != 1:
         raise Unsupported("aiter's softmax router has no routed_scale")
-    if not is_flat_softmax and "score_mode" not in inspect.signature(routers.topk).parameters:
-        raise Unsupported("this version routes only by softmax")
+    choose: Any = getattr(routers, "grouped_topk", None) if router.expert_groups > 1 else routers.topk
+    if not is_flat_softmax and not (choose and f'"{router.scoring}"' in inspect.getsource(choose)):
+        raise Unsupported(f"this version has no such router with {router.scoring}")
     arguments = {
         "score_mode": router.scoring,
         "renorm": router.renormalize,
@@ -43,7 +45,6 @@ def _load_route(layer: Layer) -> Kernel:
             scores = logits if router.renormalize else logits.softmax(dim=1)
             weights, ids, _ = routers.topk(scores, layer.top_k, apply_softmax=router.renormalize)
         else:
-            choose = routers.grouped_topk if router.expert_groups > 1 else routers.topk
             weights, ids, _ = choose(logits, layer.top_k, apply_softmax=False, bias=call.selection_bias, **arguments)
         return {"ids": ids.int(), "weights": weights}
 
