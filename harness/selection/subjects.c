@@ -17,7 +17,7 @@ const FlagGroup SUBJECT_FLAGS = {
         {"subject", "COMMAND", "any shell command that speaks the protocol", true},
         {"wrap", "COMMAND", "start the subject through this: 'docker run -i IMAGE', 'ssh HOST', srun", false},
         {"fault", "FAULT", "give a built-in kernel a fault from `moecheck list faults`", false},
-        {"emulate", "ARCH", "run the subject's AMD machine code on the CPU: gfx942 or gfx950", false},
+        {"emulate", "ARCH", "run the subject's AMD machine code on the CPU: gfx90a, gfx942, gfx950 or gfx1250", false},
         {"sanitize", NULL, "also look for reads past the end of an input; with --emulate, for races too", false},
         {"matrix-sums", "RULE", "with --emulate: exact (default), or published for gfx942's known truncation", false},
         {0},

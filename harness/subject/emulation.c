@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-const char *const EMULATED_ARCHS[] = {"gfx942", "gfx950", NULL};
+const char *const EMULATED_ARCHS[] = {"gfx90a", "gfx942", "gfx950", "gfx1250", NULL};
 
 #define EMULATOR_LIBRARY "libmoecheck-emulator.so"
 

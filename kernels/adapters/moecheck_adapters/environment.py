@@ -14,7 +14,10 @@ from pathlib import Path
 
 import torch
 
+from . import emulated
+
 LIBRARIES = {"triton": "triton", "triton_kernels": "triton_kernels", "aiter": "amd-aiter", "vllm": "vllm"}
+LIBRARIES |= {"flydsl": "flydsl"}
 STEERING = re.compile(r"(VLLM|AITER|HSA|HIP|ROCR|TRITON|GPTOSS|MXFP4)_|(CU_NUM|GPU_ARCHS|CUDA_VISIBLE_DEVICES)$")
 SECRET_NAME = re.compile(r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(KEYS?|TOKENS?|_AUTH\w*|_PASS|_PWD)(_|$)")
 SECRET_VALUE = re.compile(r"://[^/]*@|://.*\?|\b(hf_|sk-|gh[pousr]_|github_pat_|AKIA|eyJ)[\w-]{12}|Bearer |PRIVATE KEY")
@@ -22,17 +25,20 @@ SECRET_VALUE = re.compile(r"://[^/]*@|://.*\?|\b(hf_|sk-|gh[pousr]_|github_pat_|
 
 def choose_gpu() -> None:
     """Each copy that `--jobs` starts takes the next GPU. This must precede an adapter's imports, which may use it."""
-    if (job := int(os.environ.get("MOECHECK_JOB") or 0)) and torch.cuda.is_available():
+    if emulated.ARCH:
+        emulated.become_gpu()
+    elif (job := int(os.environ.get("MOECHECK_JOB") or 0)) and torch.cuda.is_available():
         torch.cuda.set_device(job % torch.cuda.device_count())
 
 
 def default_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    has_gpu = torch.cuda.is_available() and not emulated.ARCH
+    return torch.device("cuda", torch.cuda.current_device()) if has_gpu else torch.device("cpu")
 
 
 def device_arch(device: torch.device) -> str:
     if device.type != "cuda":
-        return "host"
+        return emulated.ARCH or "host"
     properties = torch.cuda.get_device_properties(device)
     if torch.version.hip:
         return str(properties.gcnArchName).split(":")[0]

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from . import emulated
 from .fences import fenced_allocator
 
 POISON = 0xFF  # NaN in every floating-point format that has one, but FNUZ
@@ -65,6 +66,8 @@ class Guards:
         # A capture may not map memory, but the call before it has had its fences.
         if self._fenced and not (self.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
             memory = self._fenced(BAND_BYTES + size + -size % FENCED_ALIGNMENT)
+        elif emulated.ARCH:
+            memory = emulated.allocate(size + 2 * BAND_BYTES)
         else:
             memory = _empty(size + 2 * BAND_BYTES, dtype=torch.uint8, device=self.device)
         memory.fill_(POISON)
@@ -73,7 +76,10 @@ class Guards:
         storage = memory.untyped_storage()[start : start + size]
         label = f"{origin} ({str(model.dtype).removeprefix('torch.')} {list(model.shape)})"
         self._buffers.append(_Buffer(memory, StorageWeakRef(storage), label, size))
-        return _empty(0, dtype=model.dtype, device=self.device).set_(storage, 0, model.shape, model.stride())
+        tensor = _empty(0, dtype=model.dtype, device=self.device).set_(storage, 0, model.shape, model.stride())
+        if emulated.ARCH:
+            emulated.name_buffer(tensor, origin)
+        return tensor
 
     def copy(self, tensor: Tensor, name: str) -> Tensor:
         """A guarded copy on the device."""

@@ -20,14 +20,14 @@ typedef struct {
     uint64_t value;
 } Property;
 
-enum { PROPERTY_COUNT = 16, NO_ATTRIBUTE = -1 };
+enum { PROPERTY_COUNT = 17, NO_ATTRIBUTE = -1 };
 
 static void list_properties(const Target *target, Property properties[PROPERTY_COUNT]) {
     const Property list[PROPERTY_COUNT] = {
         {NO_ATTRIBUTE, {256, 288}, 8, memory_bytes()},
         {74, {264, 296}, 8, target->lds_bytes}, /* sharedMemPerBlock */
         {71, {272, 304}, 4, 65536},             /* regsPerBlock */
-        {87, {276, 308}, 4, LANES},             /* warpSize */
+        {87, {276, 308}, 4, target->lanes},     /* warpSize */
         {56, {280, 320}, 4, MOST_THREADS},      /* maxThreadsPerBlock */
         {26, {284, 324}, 4, MOST_THREADS},      /* maxThreadsDim */
         {27, {288, 328}, 4, MOST_THREADS},
@@ -38,6 +38,7 @@ static void list_properties(const Target *target, Property properties[PROPERTY_C
         {23, {328, 360}, 4, target->major},
         {61, {332, 364}, 4, target->minor},
         {63, {336, 388}, 4, target->compute_units},
+        {10, {656, 688}, 4, 1},                    /* cooperativeLaunch */
         {57, {344, 624}, 4, 2 * MOST_THREADS},     /* maxThreadsPerMultiProcessor */
         {10002, {376, 1416}, 8, target->lds_bytes} /* maxSharedMemoryPerMultiProcessor */
     };

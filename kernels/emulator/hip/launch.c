@@ -177,6 +177,19 @@ HIP_API HipError hipModuleLaunchKernel(const Function *function, unsigned groups
     return runtime_leave(function ? launch(runtime, function, &configuration, given) : hipErrorInvalidHandle);
 }
 
+/* A workgroup that polls gives way to the others, so every launch is a cooperative one. */
+HIP_API HipError hipModuleLaunchCooperativeKernel(const Function *function, unsigned groups_x, unsigned groups_y,
+                                                  unsigned groups_z, unsigned threads_x, unsigned threads_y,
+                                                  unsigned threads_z, unsigned lds_bytes, void *stream,
+                                                  void **pointers) {
+    return hipModuleLaunchKernel(function, groups_x, groups_y, groups_z, threads_x, threads_y, threads_z, lds_bytes,
+                                 stream, pointers, NULL);
+}
+
+HIP_API HipError hipDrvLaunchKernelEx(void) {
+    runtime_give_up("the emulator lacks clusters of workgroups");
+}
+
 /* What <<<...>>> holds, until the stub takes it. Its arguments may themselves launch. */
 static _Thread_local Configuration pushed[16];
 static _Thread_local size_t pushed_count;

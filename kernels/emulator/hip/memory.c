@@ -53,6 +53,14 @@ HIP_API HipError hipMemset(void *to, int byte, size_t bytes) {
 }
 SAME_AS(hipMemsetAsync, hipMemset);
 
+HIP_API HipError hipPointerGetAttribute(const void **value, int attribute, const void *pointer) {
+    enum { DEVICE_POINTER = 3 };
+    if (attribute != DEVICE_POINTER)
+        runtime_give_up("the emulator lacks attribute %d of hipPointerGetAttribute", attribute);
+    *value = pointer;
+    return runtime_leave(heap_find(&runtime_enter()->heap, (uintptr_t)pointer) ? hipSuccess : hipErrorInvalidValue);
+}
+
 HIP_API EmulatorNameBuffer moecheck_emulator_name_buffer;
 void moecheck_emulator_name_buffer(const void *start, size_t bytes, const char *name) {
     heap_narrow(&runtime_enter()->heap, start, bytes, name);

@@ -1,6 +1,7 @@
 #include "kernels/emulator/hip/modules.h"
 
 #include "base/files.h"
+#include "base/numeric.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -126,6 +127,17 @@ static HipError find_function(const Module *module, const char *name, Function *
 
 HIP_API HipError hipModuleGetFunction(Function **function, Module *module, const char *name) {
     return runtime_status(module ? find_function(module, name, function) : hipErrorInvalidHandle);
+}
+
+HIP_API HipError hipFuncGetAttribute(int *value, unsigned attribute, const Function *function) {
+    const CodeObject *object = function->object;
+    const uint32_t known[] = {function->info->most_threads, function->descriptor.lds_bytes, 0 /* constant memory */,
+                              function->descriptor.scratch_bytes,
+                              object->code.vector_registers + object->code.accumulators};
+    if (attribute >= COUNT_OF(known))
+        runtime_give_up("the emulator lacks attribute %u of hipFuncGetAttribute", attribute);
+    *value = (int)known[attribute];
+    return hipSuccess;
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): compilers call these by name

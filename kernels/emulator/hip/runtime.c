@@ -3,14 +3,17 @@
 #include "base/numeric.h"
 #include "kernels/emulator/interface.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* An MI300X and an MI355X. */
-static const Target TARGETS[] = {{"gfx942", 0x4C, 9, 4, 304, 64 << 10, .fnuz = true},
-                                 {"gfx950", 0x4F, 9, 5, 256, 160 << 10, .fnuz = false}};
+/* An MI250X's die, an MI300X, an MI355X, and gfx1250 as aiter's tables have it. */
+static const Target TARGETS[] = {{"gfx90a", 0x3F, 9, 0, 110, 64 << 10, 64, .fnuz = false},
+                                 {"gfx942", 0x4C, 9, 4, 304, 64 << 10, 64, .fnuz = true},
+                                 {"gfx950", 0x4F, 9, 5, 256, 160 << 10, 64, .fnuz = false},
+                                 {"gfx1250", 0x49, 12, 5, 256, 320 << 10, 32, .fnuz = false}};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local HipError last_error;
@@ -67,6 +70,12 @@ void runtime_give_up(const char *format, ...) {
     va_end(arguments);
     runtime_report(EMULATOR_LACKING, error.message);
     _Exit(EXIT_FAILURE);
+}
+
+HIP_API HipError hipGetProcAddress(const char *name, void **function) {
+    bool has_two_layouts = strcmp(name, "hipGetDeviceProperties") == 0;
+    *function = dlsym(RTLD_DEFAULT, has_two_layouts ? "hipGetDevicePropertiesR0600" : name);
+    return runtime_status(*function ? hipSuccess : hipErrorNotFound);
 }
 
 HIP_API HipError hipPeekAtLastError(void) {

@@ -7,7 +7,7 @@
 typedef struct {
     const char *arch;
     int elf_machine; /* EF_AMDGPU_MACH */
-    int major, minor, compute_units, lds_bytes;
+    int major, minor, compute_units, lds_bytes, lanes;
     bool fnuz;           /* which FP8 its instructions mean */
     bool published_sums; /* matrix instructions cut their terms as published, and do not sum exactly */
 } Target;

@@ -1,4 +1,4 @@
-"""Imports aiter's Triton kernels. On ROCm that is a plain import; on NVIDIA they need the changes made here."""
+"""Imports aiter's Triton kernels. On ROCm that is a plain import; elsewhere they need the changes made here."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from typing import Any
 
 import torch
 
+from .. import emulated
+
 AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
 BARE_PACKAGES = ("aiter", "aiter.ops", "aiter.ops.triton")  # their __init__ files start ROCm
-AMD_ONLY_MODULES = ("aiter.ops.triton._gluon_kernels", "aiter.jit")
+ABSENT_MODULES = ("aiter.jit",) if emulated.ARCH else ("aiter.jit", "aiter.ops.triton._gluon_kernels")
 NVIDIA_MAX_BLOCK_N = 256  # wider tiles need more shared memory than Hopper has
 
 
@@ -34,7 +36,7 @@ class _Placeholder(ModuleType):
 class _Placeholders(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
         return (
-            importlib.machinery.ModuleSpec(name, self, is_package=True) if name.startswith(AMD_ONLY_MODULES) else None
+            importlib.machinery.ModuleSpec(name, self, is_package=True) if name.startswith(ABSENT_MODULES) else None
         )
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
@@ -45,7 +47,7 @@ class _Placeholders(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 @functools.cache
-def _prepare_for_nvidia() -> None:
+def _do_without_rocm() -> None:
     for name in BARE_PACKAGES:
         spec = importlib.util.find_spec(name)
         if spec is None:
@@ -53,6 +55,9 @@ def _prepare_for_nvidia() -> None:
         sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.meta_path.insert(0, _Placeholders())
 
+
+@functools.cache
+def _prepare_for_nvidia() -> None:
     jit_function = importlib.import_module("triton").JITFunction
     launch = jit_function.run
 
@@ -77,7 +82,9 @@ def _prepare_for_nvidia() -> None:
 def import_triton_op(name: str) -> Any:
     """The module aiter.ops.triton.NAME. Before January 2026 those in `moe` lay one level up."""
     if not torch.cuda.is_available():
-        raise ImportError("aiter's kernels need a GPU, and torch sees none")
+        raise ImportError("aiter's kernels need a GPU or --emulate, and torch sees no GPU")
+    if emulated.ARCH or not torch.version.hip:
+        _do_without_rocm()
     if not torch.version.hip:
         _prepare_for_nvidia()
     if not importlib.util.find_spec("aiter.ops.triton.moe"):
