@@ -47,7 +47,7 @@ static HipError module_free(Runtime *runtime, Module *module) {
     return hipSuccess;
 }
 
-static bool find_functions(Module *module, Error *error) {
+static bool find_functions(Module *module, const Target *target, Error *error) {
     const CodeObject *object = &module->object;
     if (!(module->functions = ARENA_NEW(&module->arena, Function, object->kernel_count)))
         return FAIL_NO_MEMORY(error);
@@ -61,8 +61,8 @@ static bool find_functions(Module *module, Error *error) {
         memcpy(&function->descriptor, descriptor, sizeof(Descriptor));
         enum { PRELOAD_HEADER_BYTES = 256 }; /* loads the arguments for firmware that cannot preload them */
         uint64_t entry = descriptor - object->memory + function->descriptor.entry_offset;
-        function->entry =
-            code_at(&object->code, entry + (function->descriptor.preload & 0x7F ? PRELOAD_HEADER_BYTES : 0));
+        bool has_header = function->descriptor.preload & 0x7F && !is_gfx12(target);
+        function->entry = code_at(&object->code, entry + (has_header ? PRELOAD_HEADER_BYTES : 0));
         if (!function->entry)
             return FAIL(error, "%s starts at no instruction", function->info->name);
     }
@@ -77,7 +77,7 @@ static HipError module_load(Runtime *runtime, Module *module, size_t bytes) {
     module->image = NULL;
     if (loaded == LOADED_LACKING)
         runtime_give_up("%s", error.message);
-    if (loaded == LOADED_WHOLE && find_functions(module, &error))
+    if (loaded == LOADED_WHOLE && find_functions(module, &runtime->target, &error))
         return hipSuccess;
     fprintf(stderr, "emulator: cannot load a code object: %s\n", error.message);
     return module->status = loaded == LOADED_OTHER_ARCH ? hipErrorNoBinaryForGpu : hipErrorInvalidImage;

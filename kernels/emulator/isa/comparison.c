@@ -9,7 +9,13 @@ typedef struct {
     bool writes_exec;
 } Comparison;
 
+/* On gfx1250 no result is named if it goes to EXEC, or from the scalar unit to SCC. */
 static bool prepare(Instruction *instruction, Arena *arena) {
+    Operand *operands = instruction->operands;
+    if (instruction->operand_count == 2) {
+        memmove(operands + SOURCE_0, operands, sizeof *operands * instruction->operand_count++);
+        operands[RESULT] = (Operand){0};
+    }
     return vector_prepare(instruction, ((const Comparison *)instruction->detail)->relate, arena);
 }
 
@@ -19,11 +25,13 @@ static void run(Wave *wave, const Instruction *instruction) {
     uint64_t active = vector_compute(wave, instruction, comparison->relate, &instruction->operands[SOURCE_0], &lanes);
     uint64_t holds = lanes_having(lanes.result[0], comparison->accepted) & active;
     wave_set_uniform(wave, &instruction->operands[RESULT], holds);
+    if (!instruction->is_vector)
+        wave->scc = lanes.result[0][0] & comparison->accepted;
     if (comparison->writes_exec)
         wave_set_pair(wave, EXEC, holds);
 }
 
-static const Form FORM = {run, prepare, SDWA_MODIFIERS};
+static const Form FORM = {run, prepare, SDWA_MODIFIERS | DPP_MODIFIERS | WITH(OP_SEL)};
 
 /* The bit of v_cmp_class: signalling and quiet NaN, then from negative to positive infinity. */
 static inline uint32_t class_of(uint64_t bits, int width, int mantissa_bits) {

@@ -8,7 +8,9 @@
 
 static void jump(Wave *wave, const Instruction *instruction, uint64_t address) {
     const Instruction *target = code_at(wave->dispatch->code, address);
-    if (target)
+    if (target && target->banks != instruction->banks)
+        wave_lacks(wave, instruction, "a jump to code for other banks of registers");
+    else if (target)
         wave->next = target;
     else
         wave_stop(wave, instruction, FOUND_CRASH, "the kernel jumps to an address that holds no instruction");
@@ -27,7 +29,7 @@ typedef struct {
 static void branch(Wave *wave, const Instruction *instruction) {
     const Condition *condition = instruction->detail;
     int tested = condition->tested;
-    if (tested == ALWAYS || (tested == SCC ? wave->scc : wave_pair(wave, tested) != 0) == condition->if_set)
+    if (tested == ALWAYS || (tested == SCC ? wave->scc : (wave_pair(wave, tested) & all_lanes(wave)) != 0) == condition->if_set)
         jump(wave, instruction, following(instruction) + 4 * sign_extended(instruction->operands[0].bits, 16));
 }
 
@@ -54,10 +56,45 @@ static void wait_for_counts(Wave *wave, const Instruction *instruction) {
     }
 }
 
+/* gfx1250 has an instruction for each counter, and two that also wait for LDS, whose count is then the low byte. */
+typedef struct {
+    Queue queue; /* QUEUE_COUNT for stores, which land at once */
+    bool with_lds;
+} Counter;
+
+static void wait_for_counter(Wave *wave, const Instruction *instruction) {
+    const Counter *counter = instruction->detail;
+    uint64_t counts = instruction->operands[0].bits, count = counts >> 8 * counter->with_lds & 0xFF;
+    if (counter->with_lds)
+        landing_wait(wave, QUEUE_LDS, counts & 0xFF);
+    if (counter->queue != QUEUE_COUNT && (counter->queue != QUEUE_SCALAR || !count))
+        landing_wait(wave, counter->queue, count);
+}
+
+static bool names_the_workgroup(Instruction *instruction, Arena *arena) {
+    (void)arena;
+    return (uint16_t)instruction->operands[0].bits == UINT16_MAX;
+}
+
+static void signal_barrier(Wave *wave, const Instruction *instruction) {
+    (void)instruction;
+    wave->barrier_signals++;
+}
+
+static void wait_at_barrier(Wave *wave, const Instruction *instruction) {
+    const Group *group = wave->group;
+    for (const Wave *other = group->waves; other < group->waves + group->wave_count; other++)
+        if (other->state != WAVE_ENDED && other->barrier_signals < wave->barrier_signals) {
+            wave->next = instruction;
+            wave->state = WAVE_SLEEPING;
+            return;
+        }
+}
+
 static void change_state(Wave *wave, const Instruction *instruction) {
     wave->state = *(const WaveState *)instruction->detail;
-    if (wave->state == WAVE_ENDED)
-        landing_wait(wave, QUEUE_VECTOR, 0); /* other waves may read what it loads into LDS */
+    for (Queue queue = 0; queue < QUEUE_COUNT && wave->state == WAVE_ENDED; queue++)
+        landing_wait(wave, queue, 0); /* others may read what it copies */
 }
 
 static void trap(Wave *wave, const Instruction *instruction) {
@@ -69,13 +106,15 @@ static void set_vskip(Wave *wave, const Instruction *instruction) {
     wave->skips_vector = wave_uniform(wave, operands) >> (wave_uniform(wave, operands + 1) & 31) & 1;
 }
 
-/* The bits of MODE that the instruction names, or 0 if it names another register. */
+/* The bits of MODE that the instruction names, or 0 if it names another register. Of gfx1250's, one only affects
+ * timing, and one reads as 0 outside a cluster. */
 static uint32_t mode_field(Wave *wave, const Instruction *instruction) {
-    enum { MODE_REGISTER = 1 };
+    enum { MODE_REGISTER = 1, SCHED_MODE = 26, CLUSTER_ID = 28 | 6 << 6 | 3 << 11 };
     uint32_t name = instruction->modifiers[MODIFIER_HWREG];
     if ((name & 63) == MODE_REGISTER)
         return (uint32_t)(low_bits((name >> 11 & 31) + 1) << (name >> 6 & 31));
-    wave_lacks(wave, instruction, "this hardware register");
+    if (!is_gfx12(wave->dispatch->target) || ((name & 63) != SCHED_MODE && name != CLUSTER_ID))
+        wave_lacks(wave, instruction, "this hardware register");
     return 0;
 }
 
@@ -87,8 +126,7 @@ static void set_register(Wave *wave, const Instruction *instruction) {
 
 static void get_register(Wave *wave, const Instruction *instruction) {
     uint32_t field = mode_field(wave, instruction);
-    if (field)
-        wave_set_uniform(wave, instruction->operands, (wave->mode & field) >> trailing_zeros(field));
+    wave_set_uniform(wave, instruction->operands, field ? (wave->mode & field) >> trailing_zeros(field) : 0);
 }
 
 /* There are no caches, but a fence means that other workgroups are to see this one's writes, or it theirs. */
@@ -125,9 +163,23 @@ static void index_registers(Wave *wave, const Instruction *instruction) {
     }
 }
 
+/* gfx1250 does it in one instruction, with M0 as the index of the result, of the source, or of both. */
+static void move_indexed(Wave *wave, const Instruction *instruction) {
+    uint64_t rows[2];
+    for (int i = 0; i < 2; i++)
+        rows[i] = instruction->operands[i].index + (*(const int *)instruction->detail >> i & 1 ? (uint64_t)wave->scalar[M0] : 0);
+    if (instruction->operands[1].kind != OPERAND_VECTOR || rows[0] >= VECTOR_REGISTERS || rows[1] >= VECTOR_REGISTERS)
+        wave_lacks(wave, instruction, "this form of the instruction");
+    else if (rows[0] != rows[1])
+        row_write(wave->vector[rows[0]], wave->vector[rows[1]], wave_pair(wave, EXEC));
+}
+
 #define RUNS(function, modifiers) (&(const Form){function, NULL, modifiers})
 #define BRANCH(tested, if_set) RUNS(branch, 0), (&(const Condition){tested, if_set})
 #define BECOMES(state) RUNS(change_state, 0), (&(const WaveState){state})
+#define WAITS(queue, with_lds) RUNS(wait_for_counter, 0), (&(const Counter){queue, with_lds})
+#define FENCE RUNS(fence, IGNORES_OPERANDS), NULL
+#define NO_EFFECT RUNS(do_nothing, IGNORES_OPERANDS), NULL
 
 const Opcode CONTROL_OPCODES[] = {
     {"s_branch", BRANCH(ALWAYS, true)},
@@ -150,13 +202,39 @@ const Opcode CONTROL_OPCODES[] = {
     {"s_setreg_imm32_b32", RUNS(set_register, WITH(HWREG)), NULL},
     {"s_getreg_b32", RUNS(get_register, WITH(HWREG)), NULL},
     {"s_set_gpr_idx_on", RUNS(index_registers, WITH(GPR_IDX)), NULL},
-    {"s_set_gpr_idx_off", RUNS(do_nothing, 0), NULL},
-    {"buffer_wbl2", RUNS(fence, WITH(SC0) | WITH(SC1)), NULL},
-    {"buffer_inv", RUNS(fence, WITH(SC0) | WITH(SC1)), NULL},
-    {"s_nop", RUNS(do_nothing, 0), NULL},
-    {"v_nop", RUNS(do_nothing, 0), NULL},
-    {"s_setprio", RUNS(do_nothing, 0), NULL},
-    {"s_dcache_inv", RUNS(do_nothing, 0), NULL},
-    {"s_icache_inv", RUNS(do_nothing, 0), NULL},
+    {"v_movreld_b32", RUNS(move_indexed, 0), &(const int){1}},
+    {"v_movrels_b32", RUNS(move_indexed, 0), &(const int){2}},
+    {"v_movrelsd_b32", RUNS(move_indexed, 0), &(const int){3}},
+    {"s_barrier_signal", &(const Form){signal_barrier, names_the_workgroup, 0}, NULL},
+    {"s_barrier_wait", &(const Form){wait_at_barrier, names_the_workgroup, 0}, NULL},
+    {"s_wait_loadcnt", WAITS(QUEUE_VECTOR, false)},
+    {"s_wait_loadcnt_dscnt", WAITS(QUEUE_VECTOR, true)},
+    {"s_wait_storecnt", WAITS(QUEUE_COUNT, false)},
+    {"s_wait_storecnt_dscnt", WAITS(QUEUE_COUNT, true)},
+    {"s_wait_dscnt", WAITS(QUEUE_LDS, false)},
+    {"s_wait_kmcnt", WAITS(QUEUE_SCALAR, false)},
+    {"s_wait_asynccnt", WAITS(QUEUE_ASYNC, false)},
+    {"s_wait_tensorcnt", WAITS(QUEUE_TENSOR, false)},
+    {"buffer_wbl2", FENCE},
+    {"buffer_inv", FENCE},
+    {"buffer_invl2", FENCE},
+    {"buffer_wbinvl1_vol", FENCE},
+    {"global_wb", FENCE},
+    {"global_inv", FENCE},
+    {"global_wbinv", FENCE},
+    {"s_set_gpr_idx_off", NO_EFFECT},
+    {"s_nop", NO_EFFECT},
+    {"v_nop", NO_EFFECT},
+    {"s_setprio", NO_EFFECT},
+    {"s_setprio_inc_wg", NO_EFFECT},
+    {"s_dcache_inv", NO_EFFECT},
+    {"s_icache_inv", NO_EFFECT},
+    {"s_clause", NO_EFFECT},
+    {"s_delay_alu", NO_EFFECT},
+    {"s_wait_alu", NO_EFFECT},
+    {"s_wait_xcnt", NO_EFFECT},
+    {"s_set_vgpr_msb", NO_EFFECT},
+    {"global_prefetch_b8", NO_EFFECT},
+    {"s_prefetch_inst_pc_rel", NO_EFFECT},
     {0},
 };

@@ -80,6 +80,9 @@ static inline uint32_t halves(int64_t low, int64_t high) {
     X(v_cvt_u32_f64,       U32, F64, NO,  NO, 0, integer_within(a, 0, UINT32_MAX)) \
     X(v_cvt_i16_f16,       I16, F16, NO,  NO, 0, integer_within(a, INT16_MIN, INT16_MAX)) \
     X(v_cvt_u16_f16,       U16, F16, NO,  NO, 0, integer_within(a, 0, UINT16_MAX)) \
+    X(v_cvt_u32_u16,       U32, U16, NO,  NO, 0, a) \
+    X(v_cvt_i32_i16,       I32, I16, NO,  NO, 0, a) \
+    X(v_cvt_hi_f32_f16,    F32, U32, NO,  NO, 0, element(HALF, a, 1)) \
     X(v_cvt_f32_ubyte0,    F32, U32, NO,  NO, 0, a & 0xFF) \
     X(v_cvt_f32_ubyte1,    F32, U32, NO,  NO, 0, a >> 8 & 0xFF) \
     X(v_cvt_f32_ubyte2,    F32, U32, NO,  NO, 0, a >> 16 & 0xFF) \
@@ -97,4 +100,36 @@ static inline uint32_t halves(int64_t low, int64_t high) {
 // clang-format on
 
 OPERATIONS(VECTOR_DEFINE)
-const Opcode CONVERSION_OPCODES[] = {OPERATIONS(VECTOR_ROW){0}};
+
+/* gfx1250 scales and narrows eight values at once. Their source is fp32 if it is NULL. */
+typedef struct {
+    const SmallFloat *from, *to;
+} Narrowing;
+
+static bool prepare_eight(Instruction *instruction, Arena *arena) {
+    (void)arena;
+    operand_resolve(&instruction->operands[2], F32);
+    return instruction->operands[1].kind == OPERAND_VECTOR;
+}
+
+static void narrow_eight(Wave *wave, const Instruction *instruction) {
+    const Narrowing *narrowing = instruction->detail;
+    const Operand *operands = instruction->operands;
+    Row codes[2] = {0}, *values = &wave->vector[operands[1].index];
+    for (int lane = 0; lane < wave->dispatch->target->lanes; lane++) {
+        double scale = scale_of(operands[2].kind == OPERAND_VECTOR ? wave->vector[operands[2].index][lane]
+                                                                   : (uint32_t)wave_uniform(wave, &operands[2]));
+        for (int i = 0, bit = 0; i < 8; i++, bit += narrowing->to->bits) {
+            double value = narrowing->from ? element(*narrowing->from, values[i / 2][lane], i % 2) : float_of_bits(values[i][lane]);
+            codes[bit / 32][lane] |= small_encode(*narrowing->to, value / scale, wave->mode & MODE_SATURATE ? NEAREST_SATURATING : NEAREST) << bit % 32;
+        }
+    }
+    for (int row = 0; row < operands[0].width; row++)
+        row_write(wave->vector[operands[0].index + row], codes[row], wave_pair(wave, EXEC));
+}
+
+static const Form EIGHT = {narrow_eight, prepare_eight, 0};
+#define EIGHT_ROW(name, from, to) {"v_cvt_scalef32_pk8_" name, &EIGHT, &(const Narrowing){from, &(to)}},
+#define EIGHT_ROWS(name, to) EIGHT_ROW(name "_f32", NULL, to) EIGHT_ROW(name "_f16", &HALF, to) EIGHT_ROW(name "_bf16", &BRAIN, to)
+
+const Opcode CONVERSION_OPCODES[] = {OPERATIONS(VECTOR_ROW) EIGHT_ROWS("fp8", E4M3) EIGHT_ROWS("bf8", E5M2) EIGHT_ROWS("fp4", E2M1){0}};

@@ -17,6 +17,7 @@ static int source_lane(Modifier control, int amount, int lane) {
     case MODIFIER_WAVE_ROR: return (lane + LANES - 1) % LANES;
     case MODIFIER_ROW_MIRROR: return lane ^ 15;
     case MODIFIER_ROW_HALF_MIRROR: return lane ^ 7;
+    case MODIFIER_ROW_XMASK: return lane ^ amount;
     case MODIFIER_ROW_BCAST: return lane <= amount ? NO_LANE : amount == 15 ? row - 1 : 31;
     default: return row + amount;
     }
@@ -36,7 +37,7 @@ uint64_t dpp_move(const Instruction *instruction, uint64_t active, Row *from, in
     uint64_t readable = 0, row_masked = 0, bank_masked = 0;
     for (int lane = 0; lane < LANES; lane++) {
         int source = instruction->source_lanes[lane];
-        bool exists = source != NO_LANE && active >> source & 1;
+        bool exists = source != NO_LANE && (active >> source & 1 || instruction->modifiers[MODIFIER_FI]);
         readable |= (uint64_t)exists << lane;
         for (int row = 0; row < rows; row++)
             to[row][lane] = exists ? from[row][source] : 0;

@@ -66,9 +66,12 @@ static inline int64_t dot(uint32_t a, uint32_t b, int bits, bool is_signed) {
     return sum;
 }
 
-#define ORDERING(X, type, T, traits)                                                                                   \
-    X(v_min_##type, T, T, T, NO, 0, MIN(a, b))                                                                         \
-    X(v_max_##type, T, T, T, NO, 0, MAX(a, b))                                                                         \
+#define EXTREMES(X, type, T) X(v_min_##type, T, T, T, NO, 0, MIN(a, b)) X(v_max_##type, T, T, T, NO, 0, MAX(a, b))
+#define WITH_A_THIRD(X, type, T) \
+    X(v_minmax_##type, T, T, T, T, 0, MAX(MIN(a, b), c)) X(v_maxmin_##type, T, T, T, T, 0, MIN(MAX(a, b), c)) \
+    X(v_add_min_##type, T, T, T, T, 0, MIN((Value##T)((uint32_t)a + b), c)) X(v_add_max_##type, T, T, T, T, 0, MAX((Value##T)((uint32_t)a + b), c))
+#define ORDERING(X, type, T, traits) \
+    EXTREMES(X, type, T) \
     X(v_min3_##type, T, T, T, T, traits, MIN(MIN(a, b), c))                                                            \
     X(v_max3_##type, T, T, T, T, traits, MAX(MAX(a, b), c))                                                            \
     X(v_med3_##type, T, T, T, T, traits, median(a, b, c))
@@ -81,6 +84,11 @@ static inline int64_t dot(uint32_t a, uint32_t b, int bits, bool is_signed) {
     X(v_accvgpr_write_b32, U32, U32, NO,  NO,  0, a) \
     X(v_accvgpr_mov_b32,   U32, U32, NO,  NO,  0, a) \
     X(v_cndmask_b32,       U32, B32, B32, NO,  FLAG_IN, flag ? b : a) \
+    X(v_mov_b16,           U16, U16, NO,  NO,  0, a) \
+    X(v_cndmask_b16,       U16, B16, B16, NO,  FLAG_IN, flag ? b : a) \
+    X(v_add_u64,           U64, U64, U64, NO,  0, a + b) \
+    X(v_sub_u64,           U64, U64, U64, NO,  0, a - b) \
+    X(v_mul_u64,           U64, U64, U64, NO,  0, (a * b)) \
     X(v_add_u32,           U32, U32, U32, NO,  SATURATES, is.clamp && a + b < a ? UINT32_MAX : a + b) \
     X(v_sub_u32,           U32, U32, U32, NO,  SATURATES, is.clamp && a < b ? 0 : a - b) \
     X(v_subrev_u32,        U32, U32, U32, NO,  SATURATES, is.clamp && b < a ? 0 : b - a) \
@@ -111,6 +119,9 @@ static inline int64_t dot(uint32_t a, uint32_t b, int bits, bool is_signed) {
     X(v_mad_i32_i16,       U32, I16, I16, U32, 0, (uint32_t)(a * b) + c) \
     X(v_mad_u64_u32,       U64, U32, U32, U64, FLAG_OUT, add_unsigned((uint64_t)a * b, c, &flag)) \
     X(v_mad_i64_i32,       U64, I32, I32, I64, FLAG_OUT, add_signed((int64_t)a * b, c, &flag)) \
+    X(v_mad_u32,           U32, U32, U32, U32, 0, a * b + c) \
+    X(v_mad_nc_u64_u32,    U64, U32, U32, U64, 0, (uint64_t)a * b + c) \
+    X(v_mad_nc_i64_i32,    U64, I32, I32, I64, 0, (uint64_t)((int64_t)a * b) + c) \
     X(v_dot4_i32_i8,       I32, U32, U32, I32, SATURATES, saturated(dot(a, b, 8, true) + c, is, INT32_MIN, INT32_MAX)) \
     X(v_dot4_u32_u8,       U32, U32, U32, U32, SATURATES, saturated(dot(a, b, 8, false) + c, is, 0, UINT32_MAX)) \
     X(v_dot4c_i32_i8,      I32, U32, U32, I32, 0, dot(a, b, 8, true) + c) \
@@ -119,6 +130,11 @@ static inline int64_t dot(uint32_t a, uint32_t b, int bits, bool is_signed) {
     X(v_or_b32,            U32, U32, U32, NO,  0, a | b) \
     X(v_xor_b32,           U32, U32, U32, NO,  0, a ^ b) \
     X(v_xnor_b32,          U32, U32, U32, NO,  0, ~(a ^ b)) \
+    X(v_not_b16,           U16, U16, NO,  NO,  0, ~a) \
+    X(v_and_b16,           U16, U16, U16, NO,  0, (a & b)) \
+    X(v_or_b16,            U16, U16, U16, NO,  0, a | b) \
+    X(v_xor_b16,           U16, U16, U16, NO,  0, a ^ b) \
+    X(v_xor3_b32,          U32, U32, U32, U32, 0, a ^ b ^ c) \
     X(v_or3_b32,           U32, U32, U32, U32, 0, a | b | c) \
     X(v_and_or_b32,        U32, U32, U32, U32, 0, (a & b) | c) \
     X(v_lshl_or_b32,       U32, U32, U32, U32, 0, a << (b & 31) | c) \
@@ -155,8 +171,8 @@ static inline int64_t dot(uint32_t a, uint32_t b, int bits, bool is_signed) {
     X(v_lshlrev_b16,       U16, U16, U16, NO,  0, b << (a & 15)) \
     X(v_lshrrev_b16,       U16, U16, U16, NO,  0, b >> (a & 15)) \
     X(v_ashrrev_i16,       I16, U16, I16, NO,  0, b >> (a & 15)) \
-    ORDERING(X, u32, U32, 0) ORDERING(X, u16, U16, KEEPS_REST) \
-    ORDERING(X, i32, I32, 0) ORDERING(X, i16, I16, KEEPS_REST)
+    ORDERING(X, u32, U32, 0) ORDERING(X, u16, U16, KEEPS_REST) WITH_A_THIRD(X, u32, U32) EXTREMES(X, u64, U64) \
+    ORDERING(X, i32, I32, 0) ORDERING(X, i16, I16, KEEPS_REST) WITH_A_THIRD(X, i32, I32) EXTREMES(X, i64, I64)
 // clang-format on
 
 OPERATIONS(VECTOR_DEFINE)

@@ -1,4 +1,5 @@
-/* Matrix instructions with one block: where their elements lie in the lanes. */
+/* Matrix instructions with one block: where their elements lie in the lanes. MFMA has 64 of those and WMMA 32, whose
+ * layouts are those of Triton's LinearLayoutConversions.cpp. */
 #include "base/numeric.h"
 #include "kernels/emulator/isa/matrix_sums.h"
 #include "kernels/emulator/isa/opcodes.h"
@@ -8,7 +9,7 @@
 typedef enum { FP8, BF8, FP6, BF6, FP4, FP16, BF16, FP32, INT8, CHOSEN } Element;
 
 typedef struct {
-    int size, depth;
+    int lanes, size, depth;
     Element elements[2];
     bool scaled;
 } Shape;
@@ -31,8 +32,13 @@ static bool prepare(Instruction *instruction, Arena *arena) {
     Operand *operands = instruction->operands;
     for (int i = C; i < instruction->operand_count; i++)
         operand_resolve(&operands[i], F32);
-    int most_format =
-        ((const Shape *)instruction->detail)->elements[0] == CHOSEN ? FP4 : 0; /* elsewhere they broadcast */
+    const Shape *shape = instruction->detail;
+    for (Operand *scale = &operands[A_SCALE]; shape->scaled && shape->lanes == 32 && scale < operands + MAX_OPERANDS; scale++)
+        if (scale->kind == OPERAND_INTEGER && !scale->bits)
+            scale->bits = 0x7F7F7F7F; /* this constant stands for scales of 1 */
+        else if (scale->kind != OPERAND_VECTOR)
+            return false;
+    int most_format = shape->elements[0] == CHOSEN ? FP4 : 0; /* elsewhere they broadcast */
     return operands[A].kind == OPERAND_VECTOR && operands[B].kind == OPERAND_VECTOR &&
            MAX(instruction->modifiers[MODIFIER_CBSZ], instruction->modifiers[MODIFIER_BLGP]) <= most_format;
 }
@@ -46,13 +52,14 @@ static inline const uint32_t *row_of(const Wave *wave, const Operand *operand, i
     return spare;
 }
 
-/* Lane l holds row l % size, and the (l / size)th run of the depth. In f8f6f4, 8-bit elements make two such runs. */
+/* Lane l holds row l % size, and the (l / size)th run of the depth. A run has at most 16 bytes, or 32 elements of 6
+ * bits, and then the lanes take turns again. */
 LANE_LOOPS static void unpack(const Wave *wave, const Instruction *instruction, int side, double *restrict values) {
     const Shape *shape = instruction->detail;
     Element element = element_of(instruction, side);
     SmallFloat format = *format_of(element, wave->dispatch->target->fnuz);
-    int size = shape->size, runs = LANES / size, count = shape->depth / runs;
-    int run_length = shape->elements[side] == CHOSEN && format.bits == 8 ? 16 : count;
+    int size = shape->size, runs = shape->lanes / size, count = shape->depth / runs;
+    int run_length = MIN(count, format.bits == 6 ? 32 : 128 / format.bits);
     for (int i = 0; i < count; i++) {
         int shift = i * format.bits % 32;
         const uint32_t *codes = wave->vector[instruction->operands[A + side].index + i * format.bits / 32];
@@ -73,8 +80,8 @@ LANE_LOOPS static void unpack(const Wave *wave, const Instruction *instruction, 
         else
             for (int lane = 0; lane < LANES; lane++)
                 decoded[lane] = small_decode(format, codes[lane] >> shift);
-        double *first = values + (i < run_length ? i : i + (runs - 1) * run_length) * size;
-        for (int lane = 0; lane < LANES; lane += 16) {
+        double *first = values + (i + i / run_length * (runs - 1) * run_length) * size;
+        for (int lane = 0; lane < shape->lanes; lane += 16) {
             double *run = first + (lane & -size) * run_length + (lane & (size - 1));
 #pragma omp simd
             for (int j = 0; j < 16; j++)
@@ -83,7 +90,7 @@ LANE_LOOPS static void unpack(const Wave *wave, const Instruction *instruction, 
     }
 }
 
-/* A lane's scale covers the (l / size)th 32 of the depth. */
+/* Each scale covers 32 of the depth. An MFMA has the next in the next lanes, and a WMMA in the next byte. */
 LANE_LOOPS static void scale(const Wave *wave, const Instruction *instruction, int side, double *restrict values) {
     const Shape *shape = instruction->detail;
     int byte = (instruction->modifiers[MODIFIER_OP_SEL] >> side & 1) +
@@ -91,9 +98,10 @@ LANE_LOOPS static void scale(const Wave *wave, const Instruction *instruction, i
     Row spare;
     const uint32_t *codes = row_of(wave, &instruction->operands[A_SCALE + side], 0, spare);
     double scales[LANES];
-    for (int lane = 0; lane < LANES; lane++) {
-        int code = (int)(codes[lane] >> 8 * byte & 0xFF);
-        scales[lane] = code == 0xFF ? NAN : two_to_the(code - 127);
+    int first_lane = 16 * instruction->modifiers[MODIFIER_A_SCALE_ROW + side];
+    for (int i = 0; i < LANES; i++) {
+        int code = (int)((shape->lanes == 32 ? codes[first_lane + i % 16] >> i / 16 * 8 : codes[i] >> 8 * byte) & 0xFF);
+        scales[i] = code == 0xFF ? NAN : two_to_the(code - 127);
     }
     for (int k = 0; k < shape->depth; k++)
         for (int first = 0; first < shape->size; first += 16)
@@ -102,16 +110,18 @@ LANE_LOOPS static void scale(const Wave *wave, const Instruction *instruction, i
 }
 
 /* Where 16 lanes of an accumulator register, from `lane` on, lie in the sums. */
-static int place_of(int size, int row, int lane) {
-    return row / 4 * 4 * LANES + (lane & -size) * 4 + row % 4 * size + (lane & (size - 1));
+static int place_of(int lanes, int size, int row, int lane) {
+    int run = lanes == 32 ? 8 : 4;
+    return (row & -run) * lanes + (lane & -size) * run + (row & (run - 1)) * size + (lane & (size - 1));
 }
 
 LANE_LOOPS static void read_sums(const Wave *wave, const Operand *from, bool integer, Product *product) {
-    for (int row = 0; row < product->size * product->size / LANES; row++) {
+    int lanes = wave->dispatch->target->lanes;
+    for (int row = 0; row < product->size * product->size / lanes; row++) {
         Row spare;
         const uint32_t *words = row_of(wave, from, row, spare);
-        for (int lane = 0; lane < LANES; lane += 16) {
-            double *sums = product->sums + place_of(product->size, row, lane);
+        for (int lane = 0; lane < lanes; lane += 16) {
+            double *sums = product->sums + place_of(lanes, product->size, row, lane);
 #pragma omp simd
             for (int j = 0; j < 16; j++)
                 sums[j] = integer ? (double)(int32_t)words[lane + j] : float_of_bits(words[lane + j]);
@@ -121,9 +131,10 @@ LANE_LOOPS static void read_sums(const Wave *wave, const Operand *from, bool int
 
 /* Matrix instructions ignore EXEC. */
 LANE_LOOPS static void write_sums(Wave *wave, const Operand *to, bool integer, const Product *product) {
-    for (int row = 0; row < product->size * product->size / LANES; row++)
-        for (int lane = 0; lane < LANES; lane += 16) {
-            const double *sums = product->sums + place_of(product->size, row, lane);
+    int lanes = wave->dispatch->target->lanes;
+    for (int row = 0; row < product->size * product->size / lanes; row++)
+        for (int lane = 0; lane < lanes; lane += 16) {
+            const double *sums = product->sums + place_of(lanes, product->size, row, lane);
             uint32_t *words = wave->vector[to->index + row] + lane;
 #pragma omp simd
             for (int j = 0; j < 16; j++)
@@ -152,12 +163,15 @@ static void run(Wave *wave, const Instruction *instruction) {
     write_sums(wave, &instruction->operands[D], integer, &product);
 }
 
-static const Form FORM = {run, prepare, WITH_RANGE(OP_SEL, OP_SEL_HI) | WITH_RANGE(CBSZ, BLGP)};
+static const Form FORM = {run, prepare, WITH_RANGE(OP_SEL, OP_SEL_HI) | WITH_RANGE(CBSZ, B_SCALE_ROW)};
 
 /* Each comes as 16 × 16 × `deep` and as 32 × 32 × `shallow`. */
 #define ROWS(result, deep, shallow, suffix, a, b, scaled)                                                              \
-    {"v_mfma_" result "_16x16x" #deep "_" suffix, &FORM, &(const Shape){16, deep, {a, b}, scaled}},                    \
-        {"v_mfma_" result "_32x32x" #shallow "_" suffix, &FORM, &(const Shape){32, shallow, {a, b}, scaled}},
+    {"v_mfma_" result "_16x16x" #deep "_" suffix, &FORM, &(const Shape){64, 16, deep, {a, b}, scaled}},                    \
+        {"v_mfma_" result "_32x32x" #shallow "_" suffix, &FORM, &(const Shape){64, 32, shallow, {a, b}, scaled}},
+#define WMMA(result, depth, suffix, a, b, scaled) \
+    {"v_wmma_" result "_16x16x" #depth "_" suffix, &FORM, &(const Shape){32, 16, depth, {a, b}, scaled}},
+#define EIGHT_BITS(suffix, a, b) ROWS("f32", 32, 16, suffix, a, b, false) WMMA("f32", 64, suffix, a, b, false) WMMA("f32", 128, suffix, a, b, false)
 
 // clang-format off
 const Opcode MATRIX_OPCODES[] = {
@@ -166,14 +180,19 @@ const Opcode MATRIX_OPCODES[] = {
     ROWS("f32",       32,  16, "f16",     FP16,   FP16,   false)
     ROWS("f32",       16,  8,  "bf16",    BF16,   BF16,   false)
     ROWS("f32",       32,  16, "bf16",    BF16,   BF16,   false)
-    ROWS("f32",       32,  16, "fp8_fp8", FP8,    FP8,    false)
-    ROWS("f32",       32,  16, "fp8_bf8", FP8,    BF8,    false)
-    ROWS("f32",       32,  16, "bf8_fp8", BF8,    FP8,    false)
-    ROWS("f32",       32,  16, "bf8_bf8", BF8,    BF8,    false)
+    EIGHT_BITS("fp8_fp8", FP8, FP8)
+    EIGHT_BITS("fp8_bf8", FP8, BF8)
+    EIGHT_BITS("bf8_fp8", BF8, FP8)
+    EIGHT_BITS("bf8_bf8", BF8, BF8)
     ROWS("i32",       32,  16, "i8",      INT8,   INT8,   false)
     ROWS("i32",       64,  32, "i8",      INT8,   INT8,   false)
     ROWS("f32",       128, 64, "f8f6f4",  CHOSEN, CHOSEN, false)
     ROWS("scale_f32", 128, 64, "f8f6f4",  CHOSEN, CHOSEN, true)
+    WMMA("f32",       4,   "f32",    FP32,   FP32,   false)
+    WMMA("f32",       32,  "f16",    FP16,   FP16,   false)
+    WMMA("f32",       32,  "bf16",   BF16,   BF16,   false)
+    WMMA("f32",       128, "f8f6f4", CHOSEN, CHOSEN, false)
+    WMMA("scale_f32", 128, "f8f6f4", CHOSEN, CHOSEN, true)
     {0},
 };
 // clang-format on

@@ -47,7 +47,8 @@ COMBINE(add_bf16s, uint32_t, add_halves(BRAIN, a, b))
 #define IN_LDS(name, type, ...) \
     ROW("ds_" name "_" type, LDS_FORM, __VA_ARGS__) ROW("ds_" name "_rtn_" type, LDS_FORM, __VA_ARGS__)
 #define UPDATE(name, lds_name, type, ...) \
-    IN_MEMORY("atomic_" name, ATOMIC, __VA_ARGS__) IN_LDS(lds_name, type, ATOMIC, __VA_ARGS__)
+    IN_MEMORY("atomic_" name, ATOMIC, __VA_ARGS__) IN_MEMORY("atomic_" lds_name "_" type, ATOMIC, __VA_ARGS__) \
+    IN_LDS(lds_name, type, ATOMIC, __VA_ARGS__)
 #define UPDATES(name, lds_name, letter, narrow, wide) \
     UPDATE(name, lds_name, letter "32", .bytes = 4, .combine = (narrow)) \
     UPDATE(name "_x2", lds_name, letter "64", .bytes = 8, .combine = (wide))
@@ -79,8 +80,19 @@ const Opcode MEMORY_OPCODES[] = {
     ROW("global_load_lds_dword",   FLAT_FORM, LOAD_TO_LDS, .bytes = 4)
     ROW("global_load_lds_dwordx3", FLAT_FORM, LOAD_TO_LDS, .bytes = 12)
     ROW("global_load_lds_dwordx4", FLAT_FORM, LOAD_TO_LDS, .bytes = 16)
+    ROW("ds_read_b64_tr_b16", LDS_TRANSPOSE_FORM, LOAD, .bytes = 8,  .transposed = 0x0C)
+    ROW("ds_read_b64_tr_b8", LDS_TRANSPOSE_FORM, LOAD, .bytes = 8,  .transposed = 0x0E)
+    ROW("ds_read_b64_tr_b4", LDS_TRANSPOSE_FORM, LOAD, .bytes = 8,  .transposed = 0x0F)
+    ROW("ds_read_tr16_b128", LDS_TRANSPOSE_FORM, LOAD, .bytes = 16, .transposed = 0x07)
+    ROW("ds_read_tr8_b64",   LDS_TRANSPOSE_FORM, LOAD, .bytes = 8,  .transposed = 0x0B)
+    ROW("ds_read_tr4_b64",   LDS_TRANSPOSE_FORM, LOAD, .bytes = 8,  .transposed = 0x17)
+    ROW("s_load_ubyte",    SCALAR_LOAD_FORM, LOAD, .bytes = 1)
+    ROW("s_load_sbyte",    SCALAR_LOAD_FORM, LOAD, .bytes = 1, .is_signed = true)
+    ROW("s_load_ushort",   SCALAR_LOAD_FORM, LOAD, .bytes = 2)
+    ROW("s_load_sshort",   SCALAR_LOAD_FORM, LOAD, .bytes = 2, .is_signed = true)
     ROW("s_load_dword",    SCALAR_LOAD_FORM, LOAD, .bytes = 4)
     ROW("s_load_dwordx2",  SCALAR_LOAD_FORM, LOAD, .bytes = 8)
+    ROW("s_load_dwordx3",  SCALAR_LOAD_FORM, LOAD, .bytes = 12)
     ROW("s_load_dwordx4",  SCALAR_LOAD_FORM, LOAD, .bytes = 16)
     ROW("s_load_dwordx8",  SCALAR_LOAD_FORM, LOAD, .bytes = 32)
     ROW("s_load_dwordx16", SCALAR_LOAD_FORM, LOAD, .bytes = 64)

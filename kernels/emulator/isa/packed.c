@@ -42,6 +42,8 @@ LANE_LOOPS static void run(Wave *wave, const Instruction *instruction) {
         Operand sources[3];
         for (int i = 0; i < 3; i++) {
             bool high = instruction->modifiers[MODIFIER_OP_SEL + half] >> i & 1;
+            if (is_wide(operation) && instruction->operands[SOURCE_0 + i].kind == OPERAND_SCALAR)
+                high &= !is_gfx12(wave->dispatch->target); /* which reads only the first register of a pair */
             sources[i] = half_of(instruction->operands[SOURCE_0 + i], high, is_wide(operation));
             sources[i].negate = instruction->modifiers[MODIFIER_NEG_LO + half] >> i & 1;
         }

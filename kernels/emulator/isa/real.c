@@ -32,6 +32,8 @@ static inline double fraction_of(double value, double largest) {
     X(v_fma_##type, T, T, T, T, traits, fma##f(a, b, c))                                                               \
     X(v_min_##type, T, T, T, NO, 0, least_##C(a, b))                                                                   \
     X(v_max_##type, T, T, T, NO, 0, greatest_##C(a, b))                                                                \
+    X(v_minimum_##type, T, T, T, NO, 0, isunordered(a, b) ? NAN : least_##C(a, b)) \
+    X(v_maximum_##type, T, T, T, NO, 0, isunordered(a, b) ? NAN : greatest_##C(a, b)) \
     X(v_trunc_##type, T, T, NO, NO, 0, trunc##f(a))                                                                    \
     X(v_floor_##type, T, T, NO, NO, 0, floor##f(a))                                                                    \
     X(v_ceil_##type, T, T, NO, NO, 0, ceil##f(a))                                                                      \
@@ -51,12 +53,25 @@ static inline double fraction_of(double value, double largest) {
     X(v_fmac_f32,          F32, F32, F32, F32, 0, fmaf(a, b, c)) \
     X(v_fmamk_f32,         F32, F32, F32, F32, 0, fmaf(a, b, c)) \
     X(v_fmaak_f32,         F32, F32, F32, F32, 0, fmaf(a, b, c)) \
+    X(v_mad_f32,           F32, F32, F32, F32, 0, flushed(flushed(flushed(a) * flushed(b)) + flushed(c))) \
+    X(v_mac_f32,           F32, F32, F32, F32, 0, flushed(flushed(flushed(a) * flushed(b)) + flushed(c))) \
+    X(v_madmk_f32,         F32, F32, F32, F32, 0, flushed(flushed(flushed(a) * flushed(b)) + flushed(c))) \
+    X(v_madak_f32,         F32, F32, F32, F32, 0, flushed(flushed(flushed(a) * flushed(b)) + flushed(c))) \
+    X(v_fmac_f16,          F16, F16, F16, F16, 0, fma(a, b, c)) \
+    X(v_fmamk_f16,         F16, F16, F16, F16, 0, fma(a, b, c)) \
+    X(v_fmaak_f16,         F16, F16, F16, F16, 0, fma(a, b, c)) \
+    X(v_fmamk_f64,         F64, F64, F64, F64, 0, fma(a, b, c)) \
+    X(v_fmaak_f64,         F64, F64, F64, F64, 0, fma(a, b, c)) \
     X(v_fmac_f64,          F64, F64, F64, F64, 0, fma(a, b, c)) \
     X(v_fma_mix_f32,       F32, F32, F32, F32, MIXED, fmaf(a, b, c)) \
     X(v_fma_mixlo_f16,     F16, F32, F32, F32, MIXED | KEEPS_REST, fmaf(a, b, c)) \
     X(v_fma_mixhi_f16,     F16, F32, F32, F32, MIXED | KEEPS_REST | WRITES_HIGH, fmaf(a, b, c)) \
     X(v_min3_f32,          F32, F32, F32, F32, 0, least_float(least_float(a, b), c)) \
     X(v_max3_f32,          F32, F32, F32, F32, 0, greatest_float(greatest_float(a, b), c)) \
+    X(v_minmax_f32,        F32, F32, F32, F32, 0, greatest_float(least_float(a, b), c)) \
+    X(v_maxmin_f32,        F32, F32, F32, F32, 0, least_float(greatest_float(a, b), c)) \
+    X(v_minmax_f16,        F16, F16, F16, F16, 0, greatest_double(least_double(a, b), c)) \
+    X(v_maxmin_f16,        F16, F16, F16, F16, 0, least_double(greatest_double(a, b), c)) \
     X(v_med3_f32,          F32, F32, F32, F32, 0, median(a, b, c)) \
     X(v_min3_f16,          F16, F16, F16, F16, KEEPS_REST, least_double(least_double(a, b), c)) \
     X(v_max3_f16,          F16, F16, F16, F16, KEEPS_REST, greatest_double(greatest_double(a, b), c)) \
@@ -76,6 +91,7 @@ static inline double fraction_of(double value, double largest) {
     X(v_rsq_f32,           F32, F32, NO,  NO,  0, 1 / sqrt((double)flushed(a))) \
     X(v_exp_f32,           F32, F32, NO,  NO,  0, flushed(exp2f(a))) \
     X(v_log_f32,           F32, F32, NO,  NO,  0, log2f(flushed(a))) \
+    X(v_tanh_f32,          F32, F32, NO,  NO,  0, tanhf(a)) \
     X(v_rcp_f64,           F64, F64, NO,  NO,  0, 1 / a) \
     X(v_sqrt_f64,          F64, F64, NO,  NO,  0, sqrt(a)) \
     X(v_rsq_f64,           F64, F64, NO,  NO,  0, 1 / sqrt(a)) \

@@ -29,8 +29,10 @@ static void run_plain(Wave *wave, const Instruction *instruction) {
 }
 
 static void run_tested(Wave *wave, const Instruction *instruction) {
-    run_plain(wave, instruction);
-    wave->scc = wave_uniform(wave, instruction->operands) != 0;
+    const Operand *operands = instruction->operands;
+    uint64_t result = compute(wave, instruction, wave_uniform(wave, operands + 1), wave_uniform(wave, operands + 2));
+    wave_set_uniform(wave, operands, result);
+    wave->scc = (result & low_bits(TYPE_BITS[((const ScalarOperation *)instruction->detail)->type])) != 0;
 }
 
 static void run_comparison(Wave *wave, const Instruction *instruction) {
@@ -40,7 +42,7 @@ static void run_comparison(Wave *wave, const Instruction *instruction) {
 
 static void run_saving_exec(Wave *wave, const Instruction *instruction) {
     uint64_t old = wave_pair(wave, EXEC);
-    uint64_t exec = compute(wave, instruction, wave_uniform(wave, instruction->operands + 1), old);
+    uint64_t exec = compute(wave, instruction, wave_uniform(wave, instruction->operands + 1), old) & all_lanes(wave);
     wave_set_uniform(wave, instruction->operands, old);
     wave_set_pair(wave, EXEC, exec);
     wave->scc = exec != 0;
@@ -68,6 +70,7 @@ static int64_t choosing(bool first, int64_t a, int64_t b, bool *scc) {
 #define BITWISE(X, name, expression)                                                                                   \
     X(s_##name##_b32, TESTED, U32, expression)                                                                         \
     X(s_##name##_b64, TESTED, U64, expression)                                                                         \
+    X(s_##name##_saveexec_b32, SAVING_EXEC, U32, expression) \
     X(s_##name##_saveexec_b64, SAVING_EXEC, U64, expression)
 
 /* The forms with a `k` have a 16-bit constant. */
@@ -98,6 +101,9 @@ static int64_t choosing(bool first, int64_t a, int64_t b, bool *scc) {
     X(s_add_i32,        PLAIN,  I32, overflowing((int64_t)a + b, scc)) \
     X(s_sub_i32,        PLAIN,  I32, overflowing((int64_t)a - b, scc)) \
     X(s_addk_i32,       PLAIN,  I32, overflowing((int64_t)d + (int16_t)a, scc)) \
+    X(s_add_u64,        PLAIN,  U64, a + b) \
+    X(s_sub_u64,        PLAIN,  U64, a - b) \
+    X(s_mul_u64,        PLAIN,  U64, (a * b)) \
     X(s_mul_i32,        PLAIN,  U32, (a * b)) \
     X(s_mulk_i32,       PLAIN,  U32, (d * (uint32_t)(int16_t)a)) \
     X(s_mul_hi_u32,     PLAIN,  U32, (uint64_t)a * b >> 32) \
@@ -141,6 +147,7 @@ static int64_t choosing(bool first, int64_t a, int64_t b, bool *scc) {
     X(s_bitset1_b64,    PLAIN,  U64, d | UINT64_C(1) << (a & 63)) \
     X(s_pack_ll_b32_b16, PLAIN, U32, (a & 0xFFFF) | b << 16) \
     X(s_pack_lh_b32_b16, PLAIN, U32, (a & 0xFFFF) | (b & 0xFFFF0000)) \
+    X(s_pack_hl_b32_b16, PLAIN, U32, a >> 16 | b << 16) \
     X(s_pack_hh_b32_b16, PLAIN, U32, a >> 16 | (b & 0xFFFF0000)) \
     X(s_bitcmp0_b32,    COMPARISON, U32, ~a >> (b & 31) & 1) \
     X(s_bitcmp1_b32,    COMPARISON, U32, a >> (b & 31) & 1) \
@@ -149,6 +156,8 @@ static int64_t choosing(bool first, int64_t a, int64_t b, bool *scc) {
     X(s_cmp_eq_u64,     COMPARISON, U64, a == b) \
     X(s_cmp_lg_u64,     COMPARISON, U64, a != b) \
     X(s_andn1_saveexec_b64, SAVING_EXEC, U64, ~a & b) \
+    X(s_andn1_saveexec_b32, SAVING_EXEC, U32, ~a & b) \
+    X(s_orn1_saveexec_b32,  SAVING_EXEC, U32, ~a | b) \
     X(s_orn1_saveexec_b64,  SAVING_EXEC, U64, ~a | b) \
     BITWISE(X, and, a & b)   BITWISE(X, nand, ~(a & b)) BITWISE(X, andn2, a & ~b) \
     BITWISE(X, or, a | b)    BITWISE(X, nor, ~(a | b))  BITWISE(X, orn2, a | ~b) \

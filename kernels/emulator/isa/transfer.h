@@ -13,6 +13,7 @@ typedef struct {
     Combine *combine; /* NULL for compare-and-swap */
     bool adds_floats;
     int pair_stride; /* for ds_read2 and ds_write2, what their offsets count */
+    int transposed;  /* for a transposing load, the bits of a lane's number that say which row it loads */
 } Transfer;
 
 /* Where the address spaces' `prepare` puts the operands. LOADED is off if nothing comes back. */

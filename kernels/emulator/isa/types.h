@@ -4,11 +4,12 @@
 #include "kernels/emulator/isa/small_floats.h"
 #include "kernels/emulator/machine/instruction.h"
 
-/* B32 is moved as it is, but takes a float's sign modifiers. F16 is computed in double, and so rounded once. */
+/* B16 and B32 are moved as they are, but take a float's sign modifiers. F16 is computed in double, and so rounded once. */
 #define TYPES(X)                                                                                                       \
     X(NO, int, 0, 0, value)                                                                                            \
     X(U8, uint8_t, 8, low, value)                                                                                      \
     X(U16, uint16_t, 16, low, value)                                                                                   \
+    X(B16, uint16_t, 16, low, value) \
     X(I16, int16_t, 16, low, (uint16_t)value)                                                                          \
     X(F16, double, 16, small_decode(HALF, low), small_encode(HALF, value, NEAREST))                                    \
     X(U32, uint32_t, 32, low, value)                                                                                   \
@@ -48,7 +49,7 @@ TYPES(TYPE_ACCESS)
 static inline void operand_resolve(Operand *operand, Type type) {
     double real = double_of_bits(operand->bits);
     if (operand->kind == OPERAND_REAL && TYPE_BITS[type] < 64)
-        operand->bits = type == F16 ? small_encode(HALF, real, NEAREST) : bits_of_float((float)real);
+        operand->bits = type == F16 || type == B16 ? small_encode(HALF, real, NEAREST) : bits_of_float((float)real);
     else if (operand->kind == OPERAND_LITERAL && operand->bits <= UINT32_MAX && (type == F64 || type == I64))
         operand->bits = type == F64 ? operand->bits << 32 : (uint64_t)(int32_t)operand->bits;
     if (operand->kind > OPERAND_INTEGER)

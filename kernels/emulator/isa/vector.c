@@ -3,7 +3,7 @@
 #include "kernels/emulator/isa/dpp.h"
 
 static bool takes_sign_modifiers(Type type) {
-    return type == F16 || type == F32 || type == F64 || type == B32;
+    return type == F16 || type == F32 || type == F64 || type == B16 || type == B32;
 }
 
 /* Returns how many sources the operation has. */
@@ -14,8 +14,10 @@ static int arrange_operands(Instruction *instruction, const VectorOperation *ope
     int next = 1, count = 0;
     if (operation->traits & FLAG_OUT)
         operands[FLAG_RESULT] = written[next++];
+    Operand left_out = has_modifier(instruction, MODIFIER_BITOP3) ? (Operand){.kind = OPERAND_INTEGER} : written[RESULT];
+    left_out.bank_of = 1 + RESULT;
     for (; count < 3 && operation->sources[count] != NO; count++)
-        operands[SOURCE_0 + count] = next < instruction->operand_count ? written[next++] : written[RESULT];
+        operands[SOURCE_0 + count] = next < instruction->operand_count ? written[next++] : left_out;
     Operand vcc = {.kind = OPERAND_SCALAR, .index = VCC, .width = 2};
     if (operation->traits & FLAG_IN)
         operands[FLAG_SOURCE] = next < instruction->operand_count ? written[next] : vcc;
@@ -37,7 +39,12 @@ static bool select_parts(Instruction *instruction, const VectorOperation *operat
             left &= ~(1 << i);
         }
     }
-    if (operation->traits & KEEPS_REST) {
+    if (has_modifier(instruction, MODIFIER_BYTE_SEL))
+        operands[SOURCE_0].part = PART_BYTE_0 + instruction->modifiers[MODIFIER_BYTE_SEL];
+    if (operands[RESULT].part && !(instruction->present & SDWA_MODIFIERS)) { /* named as a half, such as v1.h */
+        left &= (1 << source_count) - 1;
+        instruction->modifiers[MODIFIER_DST_UNUSED] = UNUSED_KEPT;
+    } else if (operation->traits & KEEPS_REST && operands[RESULT].kind == OPERAND_VECTOR) {
         bool high = left >> source_count & 1 || operation->traits & WRITES_HIGH;
         operands[RESULT].part = operation->result == U8 ? PART_BYTE_0 + (left >> 2) : PART_WORD_0 + high;
         left &= operation->result == U8 ? 3 : ~(1 << source_count);
@@ -49,9 +56,11 @@ static bool select_parts(Instruction *instruction, const VectorOperation *operat
 bool vector_prepare(Instruction *instruction, const VectorOperation *operation, Arena *arena) {
     int source_count = arrange_operands(instruction, operation);
     Operand *operands = instruction->operands;
-    operands[RESULT].part = instruction->modifiers[MODIFIER_DST_SEL];
-    operands[SOURCE_0].part = instruction->modifiers[MODIFIER_SRC0_SEL];
-    operands[SOURCE_0 + 1].part = instruction->modifiers[MODIFIER_SRC1_SEL];
+    if (instruction->present & SDWA_MODIFIERS) {
+        operands[RESULT].part = instruction->modifiers[MODIFIER_DST_SEL];
+        operands[SOURCE_0].part = instruction->modifiers[MODIFIER_SRC0_SEL];
+        operands[SOURCE_0 + 1].part = instruction->modifiers[MODIFIER_SRC1_SEL];
+    }
     if (!select_parts(instruction, operation, source_count))
         return false;
     for (int i = 0; i < source_count; i++) {
@@ -178,23 +187,41 @@ static void place_part(Row result, const Row old, Part part, UnusedBits unused) 
     }
 }
 
-LANE_LOOPS static void run(Wave *wave, const Instruction *instruction) {
+static inline __attribute__((always_inline)) void write_result(Wave *wave, const Instruction *instruction, Lanes *lanes, uint64_t active) {
     const VectorOperation *operation = instruction->detail;
     const Operand *result = &instruction->operands[RESULT];
-    Lanes lanes;
-    uint64_t active = vector_compute(wave, instruction, operation, &instruction->operands[SOURCE_0], &lanes);
+    if (result->kind != OPERAND_VECTOR) {
+        wave_set_uniform(wave, result, lanes->result[0][0]);
+        return;
+    }
     if (result->part != PART_WHOLE)
-        place_part(lanes.result[0], wave->vector[result->index], result->part,
+        place_part(lanes->result[0], wave->vector[result->index], result->part,
                    instruction->modifiers[MODIFIER_DST_UNUSED]);
-    row_write(wave->vector[result->index], lanes.result[0], active);
+    row_write(wave->vector[result->index], lanes->result[0], active);
     if (TYPE_BITS[operation->result] > 32)
-        row_write(wave->vector[result->index + 1], lanes.result[1], active);
+        row_write(wave->vector[result->index + 1], lanes->result[1], active);
     if (operation->traits & FLAG_OUT)
-        wave_set_uniform(wave, &instruction->operands[FLAG_RESULT], lanes_having(lanes.flags, UINT32_MAX) & active);
+        wave_set_uniform(wave, &instruction->operands[FLAG_RESULT], lanes_having(lanes->flags, UINT32_MAX) & active);
 }
+
+LANE_LOOPS static void run(Wave *wave, const Instruction *instruction) {
+    Lanes lanes;
+    uint64_t active = vector_compute(wave, instruction, instruction->detail, &instruction->operands[SOURCE_0], &lanes);
+    write_result(wave, instruction, &lanes, active);
+}
+
+/* Both halves read before either writes. */
+LANE_LOOPS static void run_pair(Wave *wave, const Instruction *instruction) {
+    Lanes lanes;
+    uint64_t active = vector_compute(wave, instruction, instruction->detail, &instruction->operands[SOURCE_0], &lanes);
+    run(wave, instruction->partner);
+    write_result(wave, instruction, &lanes, active);
+}
+
+const Form PAIR_FORM = {run_pair, NULL, 0};
 
 static bool prepare(Instruction *instruction, Arena *arena) {
     return vector_prepare(instruction, instruction->detail, arena);
 }
 
-const Form VECTOR_FORM = {run, prepare, WITH_RANGE(CLAMP, OP_SEL_HI) | WITH(BITOP3) | SDWA_MODIFIERS | DPP_MODIFIERS};
+const Form VECTOR_FORM = {run, prepare, WITH_RANGE(CLAMP, OP_SEL_HI) | WITH_RANGE(BITOP3, BYTE_SEL) | SDWA_MODIFIERS | DPP_MODIFIERS};

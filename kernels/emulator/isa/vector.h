@@ -58,7 +58,8 @@ enum { RESULT, SOURCE_0, FLAG_SOURCE = SOURCE_0 + 3, FLAG_RESULT };
 
 #define SDWA_MODIFIERS WITH_RANGE(DST_SEL, SRC1_SEL)
 #define DPP_MODIFIERS WITH_RANGE(ROW_MASK, ROW_NEWBCAST)
-extern const Form VECTOR_FORM;
+/* The second runs an instruction of the first together with its partner. */
+extern const Form VECTOR_FORM, PAIR_FORM;
 
 bool vector_prepare(Instruction *instruction, const VectorOperation *operation, Arena *arena);
 /* Takes the sources from `sources`, and leaves the result in `lanes`. Returns the lanes that may be written. */

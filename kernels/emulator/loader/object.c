@@ -147,7 +147,7 @@ Loaded object_load(CodeObject *object, const void *data, size_t bytes, const Tar
     }
     if (!map_segments(object, image, &header, heap, error) || !read_sections(object, image, &header, error))
         return LOADED_INVALID;
-    return decoder_read(&object->code, target->arch, &object->arena, error) ? LOADED_WHOLE : LOADED_LACKING;
+    return decoder_read(&object->code, target, &object->arena, error) ? LOADED_WHOLE : LOADED_LACKING;
 }
 
 void object_unload(CodeObject *object, Heap *heap) {

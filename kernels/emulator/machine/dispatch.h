@@ -12,6 +12,10 @@ typedef struct {
     bool published_sums; /* matrix instructions cut their terms as published, and do not sum exactly */
 } Target;
 
+static inline bool is_gfx12(const Target *target) {
+    return target->major >= 12;
+}
+
 /* The first 64 bytes at the symbol NAME.kd, as in LLVM's AMDGPUUsage. */
 typedef struct {
     uint32_t lds_bytes, scratch_bytes, argument_bytes, reserved0;
@@ -41,4 +45,8 @@ static inline uint64_t dispatch_group_count(const Dispatch *dispatch) {
 
 static inline uint32_t dispatch_group_threads(const Dispatch *dispatch) {
     return dispatch->threads[0] * dispatch->threads[1] * dispatch->threads[2];
+}
+
+static inline uint32_t dispatch_group_waves(const Dispatch *dispatch) {
+    return (dispatch_group_threads(dispatch) + dispatch->target->lanes - 1) / dispatch->target->lanes;
 }

@@ -11,7 +11,7 @@ Group *group_new(Run *run) {
     Group *group = calloc(1, sizeof *group);
     if (!group)
         return NULL;
-    int waves = (int)CEIL_DIV(dispatch_group_threads(dispatch), LANES);
+    int waves = (int)dispatch_group_waves(dispatch);
     group->run = run;
     group->lds = malloc(dispatch->lds_bytes + 1);
     group->waves = aligned_alloc(_Alignof(Wave), waves * sizeof(Wave));
@@ -52,7 +52,7 @@ static void set_scalars(Wave *wave) {
     const struct {
         int words;
         uint64_t value;
-    } user[] = {{4, 0}, /* scratch descriptor */
+    } user[] = {{4, SCRATCH_DESCRIPTOR},
                 {2, (uintptr_t)dispatch->packet},
                 {2, 0}, /* queue */
                 {2, (uintptr_t)dispatch->arguments},
@@ -66,13 +66,22 @@ static void set_scalars(Wave *wave) {
             next += user[bit].words;
         }
     size_t preloaded = descriptor->preload & 0x7F, first_preloaded = descriptor->preload >> 7;
-    memcpy(&wave->scalar[next], dispatch->arguments + 4 * first_preloaded, 4 * MIN(preloaded, 16));
+    memcpy(&wave->scalar[next], dispatch->arguments + 4 * first_preloaded, 4 * MIN(preloaded, 32));
 
-    next = (int)(descriptor->resources2 >> 1 & 0x1F);
+    uint32_t ids[3];
     uint64_t rest = wave->group->index;
     for (int axis = 0; axis < 3; rest /= dispatch->groups[axis++])
+        ids[axis] = rest % dispatch->groups[axis];
+    if (is_gfx12(dispatch->target)) {
+        wave->scalar[TTMP + 7] = ids[1] | ids[2] << 16;
+        wave->scalar[TTMP + 8] = wave->index << 25;
+        wave->scalar[TTMP + 9] = ids[0];
+        return;
+    }
+    next = (int)(descriptor->resources2 >> 1 & 0x1F);
+    for (int axis = 0; axis < 3; axis++)
         if (descriptor->resources2 >> (7 + axis) & 1)
-            wave->scalar[next++] = rest % dispatch->groups[axis];
+            wave->scalar[next++] = ids[axis];
     if (descriptor->resources2 >> 10 & 1)
         wave->scalar[next] = (uint32_t)!wave->index << 31 | wave->index << 6 | wave->group->wave_count;
 }
@@ -87,7 +96,8 @@ static void start_wave(Wave *wave) {
         wave->in_flight->queues[queue].issued = wave->in_flight->queues[queue].landed = 0;
     set_scalars(wave);
 
-    uint32_t first = wave->index * LANES, lanes = MIN(dispatch_group_threads(dispatch) - first, LANES);
+    uint32_t most = dispatch->target->lanes, first = wave->index * most;
+    uint32_t lanes = MIN(dispatch_group_threads(dispatch) - first, most);
     uint32_t width = dispatch->threads[0], height = dispatch->threads[1];
     uint32_t axes = MIN(dispatch->descriptor.resources2 >> 11 & 3, 2) + 1;
     for (uint32_t thread = first; thread < first + lanes; thread++) {
@@ -98,9 +108,10 @@ static void start_wave(Wave *wave) {
     wave_set_pair(wave, EXEC, UINT64_MAX >> (LANES - lanes) % LANES);
 
     uint32_t resources = dispatch->descriptor.resources1;
-    wave->mode = (resources >> 12 & 0xFF) | (resources >> 21 & 1 ? MODE_CLAMP_NAN : 0) |
+    wave->mode = (resources >> 12 & 0xFF) | (resources >> 21 & 1 || is_gfx12(dispatch->target) ? MODE_CLAMP_NAN : 0) |
                  (resources >> 23 & 1 ? MODE_IEEE : 0) | (resources >> 26 & 1 ? MODE_SATURATE : 0);
     wave->scc = wave->skips_vector = false;
+    wave->barrier_signals = 0;
     wave->state = WAVE_READY;
     wave->next = dispatch->entry;
 }

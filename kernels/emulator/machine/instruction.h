@@ -5,12 +5,14 @@
 
 #include <stdint.h>
 
+/* A wave of 32 leaves the upper lanes inactive. */
 enum { LANES = 64 };
 /* One vector register. A wider value lies in consecutive rows, lowest first. */
 typedef uint32_t Row[LANES];
 
-enum { VCC = 106, M0 = 124, EXEC = 126, SCALAR_REGISTERS = 128 };
-enum { FIRST_ACCUMULATOR = 256, VECTOR_REGISTERS = 512 };
+enum { VCC = 106, TTMP = 108, M0 = 124, EXEC = 126, SCALAR_REGISTERS = 128 };
+/* gfx1250 has no accumulators, but four banks of registers. */
+enum { FIRST_ACCUMULATOR = 256, BANK_REGISTERS = 256, VECTOR_REGISTERS = 1024 };
 
 /* Flat addresses with these upper halves are in LDS, and in a lane's scratch memory. */
 #define LDS_APERTURE (UINT64_C(1) << 48)
@@ -35,6 +37,7 @@ typedef struct {
     uint16_t index;
     uint8_t kind, width; /* an OperandKind, and how many registers */
     uint8_t part;        /* a Part */
+    uint8_t bank_of;     /* if not 0, it takes the bank of the operand at this place less 1, and not its own */
     bool negate, absolute, sign_extend, from_half;
 } Operand;
 
@@ -49,7 +52,8 @@ typedef struct {
     X(SC0, "sc0", FLAG)                                                                                                \
     X(SC1, "sc1", FLAG)                                                                                                \
     X(NT, "nt", FLAG)                                                                                                  \
-    X(GLC, "glc", FLAG)                                                                                                \
+    X(TH, "th", IGNORED) \
+    X(SCALE_OFFSET, "scale_offset", FLAG) \
     X(VMCNT, "vmcnt", NUMBER)                                                                                          \
     X(LGKMCNT, "lgkmcnt", NUMBER)                                                                                      \
     X(EXPCNT, "expcnt", NUMBER)                                                                                        \
@@ -61,8 +65,11 @@ typedef struct {
     X(NEG_LO, "neg_lo", BITS)                                                                                          \
     X(NEG_HI, "neg_hi", BITS)                                                                                          \
     X(BITOP3, "bitop3", NUMBER)                                                                                        \
+    X(BYTE_SEL, "byte_sel", NUMBER) \
     X(CBSZ, "cbsz", NUMBER)                                                                                            \
     X(BLGP, "blgp", NUMBER)                                                                                            \
+    X(A_SCALE_ROW, "matrix_a_scale", NUMBER) \
+    X(B_SCALE_ROW, "matrix_b_scale", NUMBER) \
     X(DST_SEL, "dst_sel", PART)                                                                                        \
     X(DST_UNUSED, "dst_unused", UNUSED)                                                                                \
     X(SRC0_SEL, "src0_sel", PART)                                                                                      \
@@ -70,6 +77,7 @@ typedef struct {
     X(ROW_MASK, "row_mask", NUMBER)                                                                                    \
     X(BANK_MASK, "bank_mask", NUMBER)                                                                                  \
     X(BOUND_CTRL, "bound_ctrl", NUMBER)                                                                                \
+    X(FI, "fi", NUMBER) \
     X(QUAD_PERM, "quad_perm", PAIRS)                                                                                   \
     X(ROW_SHL, "row_shl", NUMBER)                                                                                      \
     X(ROW_SHR, "row_shr", NUMBER)                                                                                      \
@@ -81,6 +89,7 @@ typedef struct {
     X(ROW_MIRROR, "row_mirror", FLAG)                                                                                  \
     X(ROW_HALF_MIRROR, "row_half_mirror", FLAG)                                                                        \
     X(ROW_BCAST, "row_bcast", NUMBER)                                                                                  \
+    X(ROW_XMASK, "row_xmask", NUMBER) \
     X(ROW_NEWBCAST, "row_newbcast", NUMBER)
 
 #define MODIFIER_NAME(name, spelling, syntax) MODIFIER_##name,
@@ -99,8 +108,9 @@ typedef struct {
     void (*run)(Wave *wave, const Instruction *instruction);
     /* Optional: puts the operands as `run` wants them. False if they are of a kind that it cannot take. */
     bool (*prepare)(Instruction *instruction, Arena *arena);
-    uint64_t modifiers; /* those that it understands */
+    uint64_t modifiers; /* those that it understands, or IGNORES_OPERANDS */
 } Form;
+#define IGNORES_OPERANDS UINT64_MAX
 
 typedef struct {
     const char *name; /* without the encoding's suffix */
@@ -114,6 +124,8 @@ struct Instruction {
     void (*run)(Wave *wave, const Instruction *instruction);
     const void *detail;
     bool is_vector; /* s_setvskip skips it */
+    uint8_t banks;  /* what s_set_vgpr_msb last set, in the order of the code */
+    const Instruction *partner; /* the second half of a dual instruction */
     int operand_count;
     Operand operands[MAX_OPERANDS];
     uint64_t present;            /* the set of modifiers that were written */

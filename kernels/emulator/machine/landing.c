@@ -22,6 +22,7 @@ LANE_LOOPS static void land(Wave *wave, const Landing *landing) {
         break;
     case LANDS_IN_SCALARS: memcpy(&wave->scalar[landing->place], landing->data[0], 4 * (size_t)landing->words); break;
     case LANDS_IN_LDS: land_in_lds(wave, landing); break;
+    case LANDS_BY_CALL: landing->finish(wave, landing); break;
     }
 }
 
@@ -36,7 +37,7 @@ void landing_wait(Wave *wave, Queue queue, unsigned outstanding) {
 /* One load that lands early must not overtake an older one of the same registers. */
 static bool overtakes(const Landing *newer, const Landing *older) {
     return newer->destination == older->destination &&
-           (newer->destination == LANDS_IN_LDS ||
+           (newer->destination >= LANDS_IN_LDS ||
             (newer->place < older->place + older->words && older->place < newer->place + newer->words));
 }
 
@@ -46,6 +47,9 @@ void landing_issue(Wave *wave, const Instruction *instruction, Queue queue, cons
             land(wave, landing);
         return;
     }
+    bool has_more_counters = is_gfx12(wave->dispatch->target);
+    if (!landing && queue == QUEUE_VECTOR && has_more_counters)
+        return;
     Loads *loads = &wave->in_flight->queues[queue];
     if (landing && instruction->address >= wave->group->run->schedule.late_below) {
         for (unsigned older = loads->landed; older != loads->issued; older++) {
@@ -63,5 +67,5 @@ void landing_issue(Wave *wave, const Instruction *instruction, Queue queue, cons
         *slot = *landing;
     else
         slot->destination = LANDS_NOWHERE;
-    landing_wait(wave, queue, queue == QUEUE_VECTOR ? MOST_VECTOR_LOADS : MOST_OTHER_LOADS);
+    landing_wait(wave, queue, queue == QUEUE_VECTOR || has_more_counters ? MOST_LOADS : MOST_LGKM_LOADS);
 }

@@ -20,15 +20,18 @@ enum {
     MODE_SATURATE = 1 << 23,
 };
 
-/* Loads return in order within each of these, and s_waitcnt counts them. */
-typedef enum { QUEUE_VECTOR, QUEUE_LDS, QUEUE_SCALAR, QUEUE_COUNT } Queue;
+/* Loads return in order within each of these, and s_waitcnt counts them. The last two are gfx1250's. */
+typedef enum { QUEUE_VECTOR, QUEUE_LDS, QUEUE_SCALAR, QUEUE_ASYNC, QUEUE_TENSOR, QUEUE_COUNT } Queue;
+
+/* gfx90a reaches scratch through a swizzled buffer descriptor, which starts so. */
+#define SCRATCH_DESCRIPTOR (UINT64_C(0xFFFF) << 48)
 
 typedef enum { WAVE_READY, WAVE_SLEEPING, WAVE_AT_BARRIER, WAVE_ENDED } WaveState;
 
 struct Wave {
     _Alignas(64) Row vector[VECTOR_REGISTERS];
     uint32_t scalar[SCALAR_REGISTERS];
-    uint32_t mode;
+    uint32_t mode, barrier_signals;
     WaveState state;
     int index;
     bool scc, skips_vector;
@@ -129,7 +132,7 @@ static inline uint64_t wave_uniform(const Wave *wave, const Operand *operand) {
 static inline void wave_set_uniform(Wave *wave, const Operand *operand, uint64_t value) {
     if (operand->width > 1)
         wave_set_pair(wave, operand->index, value);
-    else
+    else if (operand->width)
         wave->scalar[operand->index] = (uint32_t)value;
 }
 

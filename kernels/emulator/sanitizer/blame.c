@@ -1,7 +1,5 @@
 #include "kernels/emulator/sanitizer/blame.h"
 
-#include "base/numeric.h"
-
 #include <string.h>
 
 /* Bisects for the first load that must not be late. */
@@ -92,7 +90,7 @@ static void find_lane(void *context, const Wave *wave, const Instruction *instru
 /* Follows what each wave reads, until the two schedules part. If they never do, two writes have swapped. */
 const Instruction *blame_order(const Dispatch *dispatch, Schedule schedule, uint64_t differing_address, Text *clause) {
     Search search = {.differing_address = differing_address};
-    size_t waves = dispatch_group_count(dispatch) * CEIL_DIV(dispatch_group_threads(dispatch), LANES);
+    size_t waves = dispatch_group_count(dispatch) * dispatch_group_waves(dispatch);
     Schedule usual = {.one_thread = true};
     schedule.one_thread = true;
     if ((search.histories = ARENA_NEW(&search.arena, History, waves)))
