@@ -48,7 +48,7 @@ def load(layer: Layer) -> Kernel:
 
     def run(call: Call) -> torch.Tensor:
         ids, routes = layer.local_ids(call.topk_ids).flatten().sort()
-        starts = torch.searchsorted(ids, torch.arange(layer.experts + 1, device="cuda"))
+        starts = torch.searchsorted(ids, torch.arange(layer.experts + 1, device="cuda"), out_int32=True)
 
         def multiply(x: torch.Tensor, w: torch.Tensor, routes_per_row: int) -> torch.Tensor:
             experts, n, k = w.shape

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import functools
 import importlib
 import importlib.util
 import os
+import shutil
+import tempfile
 import weakref
 from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_void_p
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +23,7 @@ from torch import Tensor
 
 ARCH = os.environ.get("MOECHECK_EMULATE", "")
 RUNTIME = "libmoecheck-emulator.so"  # moecheck has preloaded it
+LINKERS = ("ld.lld-24", "ld.lld-23", "ld.lld-22", "ld.lld")
 DEVICE_POINTER = 3  # a hipPointer_attribute
 # By torch's name, each hipDeviceAttribute_t.
 PROPERTIES = {"major": 23, "minor": 61, "multi_processor_count": 63, "warp_size": 87, "shared_memory_per_block": 74}
@@ -131,8 +136,24 @@ def _adapt_triton() -> None:
     os.environ["TRITON_DEFAULT_BACKEND"] = "amd"
 
 
+def _adapt_flydsl() -> None:
+    """Of a ROCm folder it needs a linker and the device libraries. LLVM has the one, and Triton the others."""
+    os.environ["FLYDSL_GPU_ARCH"] = ARCH
+    linker = next(filter(None, map(shutil.which, LINKERS)), None)
+    if Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "amdgcn").exists() or not (linker and importlib.util.find_spec("triton")):
+        return
+    rocm = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, rocm)
+    libraries = Path(importlib.import_module("triton.backends.amd").__path__[0], "lib")
+    for link, target in {"llvm/bin/ld.lld": linker, "amdgcn/bitcode": libraries}.items():
+        (rocm / link).parent.mkdir(parents=True)
+        (rocm / link).symlink_to(target)
+    os.environ["ROCM_PATH"] = str(rocm)
+
+
 @functools.cache
 def become_gpu() -> None:
     _adapt_torch()
-    if importlib.util.find_spec("triton"):
-        _adapt_triton()
+    for compiler, adapt in {"triton": _adapt_triton, "flydsl": _adapt_flydsl}.items():
+        if importlib.util.find_spec(compiler):
+            adapt()

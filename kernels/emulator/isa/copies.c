@@ -32,8 +32,7 @@ static void finish_lanes(Wave *wave, const Landing *landing) {
     for (int lane = 0; lane < LANES; lane++) {
         memory.address[lane] = landing->data[LOW_ADDRESSES][lane] | (uint64_t)landing->data[HIGH_ADDRESSES][lane] << 32;
         lds.address[lane] = LDS_APERTURE | landing->data[LDS_ADDRESSES][lane];
-        /* Compilers mask a lane by aiming it far beyond LDS. */
-        bool wanted = landing->lanes >> lane & 1 && landing->data[LDS_ADDRESSES][lane] < 1U << 30;
+        bool wanted = landing->lanes >> lane & 1 && !is_masked_in_lds(landing->data[LDS_ADDRESSES][lane]);
         memory.bytes[lane] = lds.bytes[lane] = wanted ? ((const Transfer *)landing->instruction->detail)->bytes : 0;
     }
     copy_lanes(wave, landing->instruction, &memory, &lds);

@@ -56,7 +56,8 @@ static bool locate_lane(Wave *wave, const Instruction *instruction, Access *acce
         *span = (Span){aperture, aperture + dispatch->lds_bytes, wave->group->lds};
         access->host[lane] = span->host + MIN(address - aperture, dispatch->lds_bytes);
         if (!span_holds(span, address, bytes)) { /* hardware reads zeros there, and drops writes */
-            report(wave, instruction, stray, address, bytes, writes);
+            if (!is_masked_in_lds(address))
+                report(wave, instruction, stray, address, bytes, writes);
             access->bytes[lane] = address < span->end ? (span->end - address) / 4 * 4 : 0;
         }
         return true;

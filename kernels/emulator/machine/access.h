@@ -3,6 +3,11 @@
 
 #include "kernels/emulator/machine/wave.h"
 
+/* Triton masks a lane by aiming it at 2^31 - 1 in LDS, to which the instruction's offset may be added. */
+static inline bool is_masked_in_lds(uint32_t address) {
+    return address - (uint32_t)INT32_MAX < 1U << 20;
+}
+
 /* Fills in `host`. A lane whose access has no effect gets 0 bytes. False if an address is wild: the wave has stopped.
  */
 bool access_locate(Wave *wave, const Instruction *instruction, Access *access, bool writes);

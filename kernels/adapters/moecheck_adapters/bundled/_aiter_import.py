@@ -4,56 +4,23 @@ from __future__ import annotations
 
 import functools
 import importlib
-import importlib.abc
-import importlib.machinery
 import importlib.util
-import sys
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import torch
 
 from .. import emulated
+from ._aiter_python import leave_out, open_packages
 
 AMD_LAUNCH_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
-BARE_PACKAGES = ("aiter", "aiter.ops", "aiter.ops.triton")  # their __init__ files start ROCm
-ABSENT_MODULES = ("aiter.jit",) if emulated.ARCH else ("aiter.jit", "aiter.ops.triton._gluon_kernels")
 NVIDIA_MAX_BLOCK_N = 256  # wider tiles need more shared memory than Hopper has
-
-
-class _Placeholder(ModuleType):
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        if name.startswith("__"):
-            raise AttributeError(name)
-
-        def missing(*_arguments: Any, **_keywords: Any) -> None:
-            raise ImportError(f"{self.__name__}.{name} needs an AMD GPU")
-
-        return missing
-
-
-class _Placeholders(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def find_spec(self, name: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
-        return (
-            importlib.machinery.ModuleSpec(name, self, is_package=True) if name.startswith(ABSENT_MODULES) else None
-        )
-
-    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
-        return _Placeholder(spec.name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        pass
 
 
 @functools.cache
 def _do_without_rocm() -> None:
-    for name in BARE_PACKAGES:
-        spec = importlib.util.find_spec(name)
-        if spec is None:
-            raise ModuleNotFoundError(f"No module named '{name}'")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.meta_path.insert(0, _Placeholders())
+    open_packages("aiter", "aiter.ops", "aiter.ops.triton")
+    leave_out("aiter.jit", *([] if emulated.ARCH else ["aiter.ops.triton._gluon_kernels"]))
 
 
 @functools.cache
