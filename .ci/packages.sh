@@ -5,8 +5,8 @@ TEST_PACKAGES=(check pkg-config git python3)
 WHEEL_PACKAGES=(python3-pip python3-venv)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck python3-venv)
 PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0 pytest)
-# Libraries that formats and checkpoints are held to. They go beside torch.
-PYTHON_PEERS=(torchao==0.18.0 transformers==5.27.1 compressed-tensors==0.21.0 pytest)
+# Libraries that formats, checkpoints and the emulator are held to. They go beside torch.
+PYTHON_PEERS=(torchao==0.18.0 transformers==5.27.1 compressed-tensors==0.21.0 pytest triton==3.9.0)
 # What the upstream code in the contract tests cannot do without.
 CONTRACT_PEERS=(pandas msgspec pydantic)
 # The emulator, and the AMD build of the kernels.

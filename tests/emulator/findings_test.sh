@@ -80,7 +80,7 @@ contains env.txt MOECHECK_EMULATE_PUBLISHED_SUMS=1
 
 expect 2 moecheck run --suite smoke --matrix-sums published
 printed "needs --emulate"
-expect 2 moecheck run --suite smoke --emulate gfx90a
+expect 2 moecheck run --suite smoke --emulate gfx1100
 printed "gfx942, gfx950"
 expect 2 moecheck run --suite smoke --emulate gfx950 --matrix-sums published
 expect 2 moecheck run --suite smoke --emulate gfx950 --device host

@@ -10,10 +10,10 @@ import sys
 import unittest
 from pathlib import Path
 
-import pandas as pd
 import torch
-from aiter_stand_in import CHECKOUT, import_aiter
+from aiter_stand_in import import_aiter
 from moecheck_adapters import Call, Layer, Unsupported
+from moecheck_adapters.bundled._aiter_python import tuned_rows
 
 ARCH, UNITS = sys.argv.pop(1), int(sys.argv.pop(1))
 TABLE = Path("tuned.csv").resolve()
@@ -27,15 +27,6 @@ STORAGE = {
     "mxfp8": (torch.float8_e4m3fn, 1, (torch.uint8, 1, 32)),
     "mxfp4": (torch.uint8, 2, (torch.uint8, 1, 32)),
 }
-
-
-def merge_tables():
-    """As aiter does, but only this GPU's rows."""
-    configs = CHECKOUT / "aiter/configs"
-    paths = [configs / "tuned_fmoe.csv", *sorted(configs.glob("model_configs/*tuned_fmoe*.csv"))]
-    rows = pd.concat([pd.read_csv(path).assign(origin=path.name) for path in paths if "untuned" not in path.name])
-    rows = rows.fillna({"xbf16": 0, "flat": 0, "run_1stage": 0, "ksplit": 0, "gfx": ARCH})
-    rows[(rows.cu_num == UNITS) & (rows.gfx == ARCH)].to_csv(TABLE, index=False)
 
 
 def cases(*selection):

@@ -1,6 +1,7 @@
 /* Branches, waits and the wave's own state. */
 #include "kernels/emulator/isa/bits.h"
 #include "kernels/emulator/isa/opcodes.h"
+#include "kernels/emulator/isa/types.h"
 #include "kernels/emulator/machine/landing.h"
 #include "kernels/emulator/machine/turns.h"
 
@@ -165,13 +166,19 @@ static void index_registers(Wave *wave, const Instruction *instruction) {
 
 /* gfx1250 does it in one instruction, with M0 as the index of the result, of the source, or of both. */
 static void move_indexed(Wave *wave, const Instruction *instruction) {
-    uint64_t rows[2];
+    const Opcode *plain = opcode_find("v_mov_b32");
+    Instruction move = *instruction;
+    move.detail = plain->detail;
+    operand_resolve(&move.operands[1], U32);
     for (int i = 0; i < 2; i++)
-        rows[i] = instruction->operands[i].index + (*(const int *)instruction->detail >> i & 1 ? (uint64_t)wave->scalar[M0] : 0);
-    if (instruction->operands[1].kind != OPERAND_VECTOR || rows[0] >= VECTOR_REGISTERS || rows[1] >= VECTOR_REGISTERS)
-        wave_lacks(wave, instruction, "this form of the instruction");
-    else if (rows[0] != rows[1])
-        row_write(wave->vector[rows[0]], wave->vector[rows[1]], wave_pair(wave, EXEC));
+        if (*(const int *)instruction->detail >> i & 1) {
+            if (wave->scalar[M0] >= (uint32_t)VECTOR_REGISTERS - move.operands[i].index) {
+                wave_lacks(wave, instruction, "an index beyond the last register");
+                return;
+            }
+            move.operands[i].index += wave->scalar[M0];
+        }
+    plain->form->run(wave, &move);
 }
 
 #define RUNS(function, modifiers) (&(const Form){function, NULL, modifiers})

@@ -6,7 +6,7 @@
 #include "kernels/emulator/isa/types.h"
 
 /* CHOSEN is what cbsz says for A, and blgp for B. */
-typedef enum { FP8, BF8, FP6, BF6, FP4, FP16, BF16, FP32, INT8, CHOSEN } Element;
+typedef enum { FP8, BF8, FP6, BF6, FP4, FP16, BFLOAT16, FP32, INT8, CHOSEN } Element;
 
 typedef struct {
     int lanes, size, depth;
@@ -71,7 +71,7 @@ LANE_LOOPS static void unpack(const Wave *wave, const Instruction *instruction, 
             shift = 0;
         }
         float decoded[LANES];
-        if (element == FP32 || element == BF16)
+        if (element == FP32 || element == BFLOAT16)
             for (int lane = 0; lane < LANES; lane++)
                 decoded[lane] = float_of_bits(codes[lane] >> shift << (32 - format.bits));
         else if (element == INT8)
@@ -155,7 +155,7 @@ static void run(Wave *wave, const Instruction *instruction) {
     }
     bool integer = shape->elements[0] == INT8;
     read_sums(wave, &instruction->operands[C], integer, &product);
-    if (target->published_sums && shape->elements[0] <= BF16)
+    if (target->published_sums && shape->elements[0] <= BFLOAT16)
         sum_as_published(&product, *format_of(shape->elements[0], target->fnuz),
                          *format_of(shape->elements[1], target->fnuz));
     else
@@ -178,8 +178,8 @@ const Opcode MATRIX_OPCODES[] = {
     ROWS("f32",       4,   2,  "f32",     FP32,   FP32,   false)
     ROWS("f32",       16,  8,  "f16",     FP16,   FP16,   false)
     ROWS("f32",       32,  16, "f16",     FP16,   FP16,   false)
-    ROWS("f32",       16,  8,  "bf16",    BF16,   BF16,   false)
-    ROWS("f32",       32,  16, "bf16",    BF16,   BF16,   false)
+    ROWS("f32",       16,  8,  "bf16",    BFLOAT16, BFLOAT16, false)
+    ROWS("f32",       32,  16, "bf16",    BFLOAT16, BFLOAT16, false)
     EIGHT_BITS("fp8_fp8", FP8, FP8)
     EIGHT_BITS("fp8_bf8", FP8, BF8)
     EIGHT_BITS("bf8_fp8", BF8, FP8)
@@ -190,7 +190,7 @@ const Opcode MATRIX_OPCODES[] = {
     ROWS("scale_f32", 128, 64, "f8f6f4",  CHOSEN, CHOSEN, true)
     WMMA("f32",       4,   "f32",    FP32,   FP32,   false)
     WMMA("f32",       32,  "f16",    FP16,   FP16,   false)
-    WMMA("f32",       32,  "bf16",   BF16,   BF16,   false)
+    WMMA("f32",       32,  "bf16",   BFLOAT16, BFLOAT16, false)
     WMMA("f32",       128, "f8f6f4", CHOSEN, CHOSEN, false)
     WMMA("scale_f32", 128, "f8f6f4", CHOSEN, CHOSEN, true)
     {0},

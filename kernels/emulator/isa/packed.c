@@ -16,12 +16,15 @@ static bool prepare(Instruction *instruction, Arena *arena) {
         modifiers[MODIFIER_OP_SEL_HI] = 7;
     for (int i = 0; i < instruction->operand_count - 1; i++) {
         Operand *source = &instruction->operands[SOURCE_0 + i];
+        bool reads_low = !((modifiers[MODIFIER_OP_SEL] & modifiers[MODIFIER_OP_SEL_HI]) >> i & 1);
+        if (operation->result == BF16 && source->kind == OPERAND_REAL && reads_low)
+            return false;
         operand_resolve(source, operation->sources[i]);
         bool reads_high = (modifiers[MODIFIER_OP_SEL] | modifiers[MODIFIER_OP_SEL_HI]) >> i & 1;
         if (is_wide(operation) && source->kind == OPERAND_INTEGER && source->bits && reads_high)
             return false; /* AMD does not say what the upper half of a constant holds */
     }
-    bool is_float = operation->result == F16 || operation->result == F32;
+    bool is_float = operation->result == F16 || operation->result == BF16 || operation->result == F32;
     return (is_float || !(modifiers[MODIFIER_NEG_LO] | modifiers[MODIFIER_NEG_HI])) &&
            (!has_modifier(instruction, MODIFIER_CLAMP) || operation->result == F32 || operation->traits & SATURATES);
 }
@@ -85,6 +88,11 @@ static const Form PACKED = {run, prepare, WITH_RANGE(CLAMP, NEG_HI)},
     X(v_pk_fma_f16,     F16, F16, F16, F16, 0, fma(a, b, c)) \
     X(v_pk_min_f16,     F16, F16, F16, NO,  0, least_double(a, b)) \
     X(v_pk_max_f16,     F16, F16, F16, NO,  0, greatest_double(a, b)) \
+    X(v_pk_add_bf16,    BF16, BF16, BF16, NO,   0, a + b) \
+    X(v_pk_mul_bf16,    BF16, BF16, BF16, NO,   0, (a * b)) \
+    X(v_pk_fma_bf16,    BF16, BF16, BF16, BF16, 0, fma(a, b, c)) \
+    X(v_pk_min_bf16,    BF16, BF16, BF16, NO,   0, least_double(a, b)) \
+    X(v_pk_max_bf16,    BF16, BF16, BF16, NO,   0, greatest_double(a, b)) \
     X(v_pk_add_u16,     U16, U16, U16, NO,  SATURATES, is.clamp ? clamped(a + b, 0, UINT16_MAX) : a + b) \
     X(v_pk_sub_u16,     U16, U16, U16, NO,  SATURATES, is.clamp ? clamped(a - b, 0, UINT16_MAX) : a - b) \
     X(v_pk_add_i16,     I16, I16, I16, NO,  SATURATES, is.clamp ? clamped(a + b, INT16_MIN, INT16_MAX) : a + b) \

@@ -66,6 +66,9 @@ static inline double fraction_of(double value, double largest) {
     X(v_fma_mix_f32,       F32, F32, F32, F32, MIXED, fmaf(a, b, c)) \
     X(v_fma_mixlo_f16,     F16, F32, F32, F32, MIXED | KEEPS_REST, fmaf(a, b, c)) \
     X(v_fma_mixhi_f16,     F16, F32, F32, F32, MIXED | KEEPS_REST | WRITES_HIGH, fmaf(a, b, c)) \
+    X(v_fma_mix_f32_bf16,  F32, F32, F32, F32, MIXED | MIXES_BF16, fmaf(a, b, c)) \
+    X(v_fma_mixlo_bf16,    BF16, F32, F32, F32, MIXED | MIXES_BF16 | KEEPS_REST, fmaf(a, b, c)) \
+    X(v_fma_mixhi_bf16,    BF16, F32, F32, F32, MIXED | MIXES_BF16 | KEEPS_REST | WRITES_HIGH, fmaf(a, b, c)) \
     X(v_min3_f32,          F32, F32, F32, F32, 0, least_float(least_float(a, b), c)) \
     X(v_max3_f32,          F32, F32, F32, F32, 0, greatest_float(greatest_float(a, b), c)) \
     X(v_minmax_f32,        F32, F32, F32, F32, 0, greatest_float(least_float(a, b), c)) \

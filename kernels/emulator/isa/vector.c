@@ -3,7 +3,7 @@
 #include "kernels/emulator/isa/dpp.h"
 
 static bool takes_sign_modifiers(Type type) {
-    return type == F16 || type == F32 || type == F64 || type == B16 || type == B32;
+    return type == F16 || type == F32 || type == F64 || type == BF16 || type == B16 || type == B32;
 }
 
 /* Returns how many sources the operation has. */
@@ -31,6 +31,7 @@ static bool select_parts(Instruction *instruction, const VectorOperation *operat
     for (int i = 0; i < source_count; i++) {
         Operand *source = &operands[SOURCE_0 + i];
         source->from_half = instruction->modifiers[MODIFIER_OP_SEL_HI] >> i & 1;
+        source->from_bf16 = source->from_half && operation->traits & MIXES_BF16;
         if (operation->sources[i] == U8 && left & 3) {
             source->part = PART_BYTE_0 + (left & 3);
             left &= ~3;
@@ -65,7 +66,9 @@ bool vector_prepare(Instruction *instruction, const VectorOperation *operation, 
         return false;
     for (int i = 0; i < source_count; i++) {
         Operand *source = &operands[SOURCE_0 + i];
-        operand_resolve(source, source->from_half ? F16 : operation->sources[i]);
+        if (source->from_bf16 && source->kind == OPERAND_REAL && source->part != PART_WORD_1)
+            return false; /* compilers disagree on what the lower half of a constant holds */
+        operand_resolve(source, source->from_bf16 ? BF16 : source->from_half ? F16 : operation->sources[i]);
         if ((source->negate || source->absolute) && !takes_sign_modifiers(operation->sources[i]))
             return false;
     }
@@ -93,7 +96,7 @@ LANE_LOOPS static void modify_source(Row *rows, const Operand *operand, Type typ
         }
     }
     for (int lane = 0; lane < LANES && operand->from_half; lane++)
-        rows[0][lane] = bits_of_float(small_decode(HALF, rows[0][lane]));
+        rows[0][lane] = operand->from_bf16 ? rows[0][lane] << 16 : bits_of_float(small_decode(HALF, rows[0][lane]));
     if (operand->absolute || operand->negate) {
         uint32_t sign = 1U << (TYPE_BITS[type] - 1) % 32, *top = rows[TYPE_BITS[type] > 32];
         uint32_t cleared = operand->absolute ? sign : 0, flipped = operand->negate ? sign : 0;

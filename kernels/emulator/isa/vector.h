@@ -10,7 +10,8 @@ enum {
     SATURATES = 4,   /* the expression obeys `is.clamp` */
     KEEPS_REST = 8,  /* op_sel picks the part of the destination to write, and the rest stays */
     MIXED = 16,      /* op_sel_hi marks the sources that are fp16 */
-    WRITES_HIGH = 32 /* with MIXED */
+    WRITES_HIGH = 32, /* with MIXED */
+    MIXES_BF16 = 64 /* likewise: they are bf16 */
 };
 
 typedef struct {

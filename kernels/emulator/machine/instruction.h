@@ -38,7 +38,7 @@ typedef struct {
     uint8_t kind, width; /* an OperandKind, and how many registers */
     uint8_t part;        /* a Part */
     uint8_t bank_of;     /* if not 0, it takes the bank of the operand at this place less 1, and not its own */
-    bool negate, absolute, sign_extend, from_half;
+    bool negate, absolute, sign_extend, from_half, from_bf16;
 } Operand;
 
 /* Each modifier's spelling in LLVM's assembly, and the syntax of its value. */
