@@ -107,6 +107,22 @@ static bool add_row(Design *design, Combination row, Error *error) {
     return true;
 }
 
+static bool add_with_earlier_options(Design *design, const Combination *named, Error *error) {
+    Factors *factors = &design->factors;
+    for (int other = 0; other < named->option; other++) {
+        const Value *value = &factors->values[other];
+        if (!value->is_option || values_clash(value, &factors->values[named->option]) || values_clash(value, &factors->pinned))
+            continue;
+        Combination row = *named;
+        row.values.has[other] = true;
+        if (!(row.name = arena_printf(&factors->arena, "%s-%s", value->text + strlen("opt."), named->name)))
+            return FAIL_NO_MEMORY(error);
+        if (!add_row(design, row, error))
+            return false;
+    }
+    return true;
+}
+
 static bool add_named_rows(Design *design, Budget budget, int option, Error *error) {
     const Factors *factors = &design->factors;
     for (size_t i = 0; i < factors->named_row_count; i++) {
@@ -115,7 +131,7 @@ static bool add_named_rows(Design *design, Budget budget, int option, Error *err
             row.values.has[option] = true;
         double cost = factors_cost(factors, &row.values);
         bool fits = cost <= NAMED_ROW_ALLOWANCE * budget.row || (budget.allows_huge && option == NO_VALUE);
-        if (isfinite(cost) && fits && !add_row(design, row, error))
+        if (isfinite(cost) && fits && (!add_row(design, row, error) || (row.pairs_options && !add_with_earlier_options(design, &row, error))))
             return false;
     }
     return true;
@@ -132,7 +148,7 @@ static bool add_rows(Design *design, Budget budget, int option, Error *error) {
     for (int number = 1, first; ok && (first = neediest(&cover, NULL)) != NO_VALUE; number++) {
         const char *name = arena_printf(&design->factors.arena, "pairs-%d", number);
         ok =
-            name ? add_row(design, (Combination){name, fill_row(&cover, first), option}, error) : FAIL_NO_MEMORY(error);
+            name ? add_row(design, (Combination){name, fill_row(&cover, first), option, false}, error) : FAIL_NO_MEMORY(error);
     }
     return ok;
 }

@@ -80,7 +80,11 @@ static int find_value(const Factors *factors, const char *text) {
 static bool add_named_row(Factors *factors, const char *name, char *values, Error *error) {
     Combination row = {.name = arena_strdup(&factors->arena, name), .option = NO_VALUE};
     for (char *text; (text = strsep(&values, "&"));) {
-        int value = find_value(factors, text = trimmed(text));
+        if (strcmp(text = trimmed(text), "two options") == 0) {
+            row.pairs_options = true;
+            continue;
+        }
+        int value = find_value(factors, text);
         if (value == factors->value_count && !add_value(factors, (Value){.text = text, .factor = NO_FACTOR}, error))
             return false;
         row.values.has[value] = true;

@@ -23,6 +23,7 @@ typedef struct {
     const char *name;
     ValueSet values;
     int option; /* the value that the row is there for, or NO_VALUE */
+    bool pairs_options; /* a named row that is run with every two options */
 } Combination;
 
 /* Set the first group of fields and zero the rest. */

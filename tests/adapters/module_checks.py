@@ -260,7 +260,11 @@ class SharedParts(unittest.TestCase):
         def own_mistake(_layer):
             return object().new_zeros
 
-        self.assertIn("cannot drive this version", answers(older_api, load_request())[0].metadata["message"])
+        def newer_toolkit(_layer):
+            raise RuntimeError("CUDA error: the provided PTX was compiled with an unsupported toolchain.")
+
+        for load in (older_api, newer_toolkit):
+            self.assertIn("cannot drive this version", answers(load, load_request())[0].metadata["message"])
         self.assertEqual(answers(own_mistake, load_request())[0].metadata["op"], "error")
 
 

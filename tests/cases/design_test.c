@@ -71,6 +71,18 @@ START_TEST(one_more_option_only_adds_rows) {
 }
 END_TEST
 
+START_TEST(a_named_row_may_ask_for_every_two_options) {
+    Design *design = make(WEIGHTS_MXFP4, "tile=16 mode=a tile=64", NULL);
+    Text names = {0};
+    for (size_t row = 0; row < design->row_count; row++)
+        if (design->rows[row].pairs_options)
+            text_printf(&names, "%.*s ", (int)(strlen(design->rows[row].name) - strlen("padded-decode")), design->rows[row].name);
+    ck_assert_str_eq(text_string(&names), " tile=16- mode=a- mode=a-tile=16- tile=64- tile=64-mode=a- ");
+    text_free(&names);
+    discard(design);
+}
+END_TEST
+
 START_TEST(a_pinned_key_has_one_value) {
     Design *design = make(WEIGHTS_BF16, "tile=16 tile=64", "opt.tile=32,Has Bias=1");
     SpecList list = cases_of(design, design->row_count);
@@ -89,7 +101,11 @@ START_TEST(the_rows_are_those_that_were_released) {
     } released[] = {{WEIGHTS_MXFP4, "3961d419987254d7"}, {WEIGHTS_BF16, "a69d304bc3fdd49e"}};
     for (size_t i = 0; i < COUNT_OF(released); i++) {
         Design *design = make(released[i].weights, "tile=16 mode=a", NULL);
-        SpecList all = cases_of(design, design->row_count);
+        size_t kept = 0;
+        for (size_t row = 0; row < design->row_count; row++)
+            if (!design->rows[row].pairs_options) /* added since */
+                design->rows[kept++] = design->rows[row];
+        SpecList all = cases_of(design, kept);
         ck_assert_str_eq(digest_rows(&all, &all.arena), released[i].digest);
         spec_list_free(&all);
         discard(design);
@@ -97,5 +113,5 @@ START_TEST(the_rows_are_those_that_were_released) {
 }
 END_TEST
 
-TEST_MAIN(every_two_values_meet_unless_they_cannot, one_more_option_only_adds_rows, a_pinned_key_has_one_value,
+TEST_MAIN(every_two_values_meet_unless_they_cannot, one_more_option_only_adds_rows, a_named_row_may_ask_for_every_two_options, a_pinned_key_has_one_value,
           the_rows_are_those_that_were_released)

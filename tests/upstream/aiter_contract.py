@@ -140,7 +140,7 @@ class Dispatch(unittest.TestCase):
 
 if __name__ == "__main__":
     logging.disable()
-    merge_tables()
-    fused_moe = import_aiter(ARCH, UNITS, TABLE)
+    fused_moe = import_aiter(ARCH, UNITS)
+    tuned_rows(ARCH, UNITS).to_csv(TABLE, index=False)
     adapter = importlib.import_module("moecheck_adapters.bundled.aiter_ck")
     unittest.main(warnings="ignore")

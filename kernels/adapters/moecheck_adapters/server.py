@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
@@ -17,6 +18,7 @@ from .interface import Call, Kernel, Layer, Unsupported
 from .wire import Message, claim_standard_streams, read_message, write_message
 
 CALL_TENSORS = ("x", "topk_ids", "topk_weights", "logits", "selection_bias")
+OTHER_BUILD = re.compile("compiled with an unsupported toolchain|no kernel image is available")
 MESSAGE_ENDS = 400  # characters kept from each end of a long exception; the log has all of it
 
 
@@ -85,7 +87,10 @@ class _LoadedLayer:
 
 
 def _is_version_mismatch(error: Exception) -> bool:
-    """Whether a module is missing, or a bundled adapter's library failed to import or lacks a name or an argument."""
+    """Whether a module is missing, a library was built for another driver or GPU, or a bundled adapter's library failed
+    to import or lacks a name or an argument."""
+    if OTHER_BUILD.search(str(error)):
+        return True
     frames = [frame for frame, _line in traceback.walk_tb(error.__traceback__)]
     bundled = [frame.f_globals.get("__name__", "").startswith(f"{__package__}.bundled.") for frame in frames]
     in_import = any(bundled) and any(frame.f_code.co_name == "<module>" for frame in frames)

@@ -107,14 +107,14 @@ static void set_vskip(Wave *wave, const Instruction *instruction) {
     wave->skips_vector = wave_uniform(wave, operands) >> (wave_uniform(wave, operands + 1) & 31) & 1;
 }
 
-/* The bits of MODE that the instruction names, or 0 if it names another register. Of gfx1250's, one only affects
- * timing, and one reads as 0 outside a cluster. */
+/* The bits of MODE that the instruction names, or 0 if it names another register. Of gfx1250's, one reads as 0 outside a
+ * cluster, and one only affects timing; some of aiter's kernels set that on gfx950 too, which has no such register. */
 static uint32_t mode_field(Wave *wave, const Instruction *instruction) {
     enum { MODE_REGISTER = 1, SCHED_MODE = 26, CLUSTER_ID = 28 | 6 << 6 | 3 << 11 };
     uint32_t name = instruction->modifiers[MODIFIER_HWREG];
     if ((name & 63) == MODE_REGISTER)
         return (uint32_t)(low_bits((name >> 11 & 31) + 1) << (name >> 6 & 31));
-    if (!is_gfx12(wave->dispatch->target) || ((name & 63) != SCHED_MODE && name != CLUSTER_ID))
+    if ((name & 63) != SCHED_MODE && name != CLUSTER_ID)
         wave_lacks(wave, instruction, "this hardware register");
     return 0;
 }

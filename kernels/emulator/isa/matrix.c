@@ -163,7 +163,19 @@ static void run(Wave *wave, const Instruction *instruction) {
     write_sums(wave, &instruction->operands[D], integer, &product);
 }
 
-static const Form FORM = {run, prepare, WITH_RANGE(OP_SEL, OP_SEL_HI) | WITH_RANGE(CBSZ, B_SCALE_ROW)};
+/* A WMMA of 32 rows is two of 16. The second has the next registers, and the upper lanes' scales. */
+static void run_twice(Wave *wave, const Instruction *instruction) {
+    run(wave, instruction);
+    Instruction lower = *instruction;
+    for (int i = D; i <= C; i++)
+        if (i != B && lower.operands[i].kind == OPERAND_VECTOR)
+            lower.operands[i].index += lower.operands[i].width / 2;
+    lower.modifiers[MODIFIER_A_SCALE_ROW] = 1;
+    run(wave, &lower);
+}
+
+static const Form FORM = {run, prepare, WITH_RANGE(OP_SEL, OP_SEL_HI) | WITH_RANGE(CBSZ, B_SCALE_ROW)},
+                  TWICE = {run_twice, prepare, WITH(B_SCALE_ROW)};
 
 /* Each comes as 16 × 16 × `deep` and as 32 × 32 × `shallow`. */
 #define ROWS(result, deep, shallow, suffix, a, b, scaled)                                                              \
@@ -193,6 +205,8 @@ const Opcode MATRIX_OPCODES[] = {
     WMMA("f32",       32,  "bf16",   BFLOAT16, BFLOAT16, false)
     WMMA("f32",       128, "f8f6f4", CHOSEN, CHOSEN, false)
     WMMA("scale_f32", 128, "f8f6f4", CHOSEN, CHOSEN, true)
+    {"v_wmma_f32_32x16x128_f4",       &TWICE, &(const Shape){32, 16, 128, {FP4, FP4}, false}},
+    {"v_wmma_scale_f32_32x16x128_f4", &TWICE, &(const Shape){32, 16, 128, {FP4, FP4}, true}},
     {0},
 };
 // clang-format on

@@ -52,6 +52,8 @@ COMBINE(add_bf16s, uint32_t, add_halves(BRAIN, a, b))
 #define UPDATES(name, lds_name, letter, narrow, wide) \
     UPDATE(name, lds_name, letter "32", .bytes = 4, .combine = (narrow)) \
     UPDATE(name "_x2", lds_name, letter "64", .bytes = 8, .combine = (wide))
+#define SCALAR(name, ...) \
+    ROW("s_" name, SCALAR_LOAD_FORM, LOAD, __VA_ARGS__) ROW("s_buffer_" name, SCALAR_LOAD_FORM, LOAD, __VA_ARGS__)
 #define PAIRS(name, direction) \
     ROW("ds_" name "2_b32", LDS_PAIR_FORM, direction, .bytes = 4, .pair_stride = 4) \
     ROW("ds_" name "2_b64", LDS_PAIR_FORM, direction, .bytes = 8, .pair_stride = 8) \
@@ -86,16 +88,16 @@ const Opcode MEMORY_OPCODES[] = {
     ROW("ds_read_tr16_b128", LDS_TRANSPOSE_FORM, LOAD, .bytes = 16, .transposed = 0x07)
     ROW("ds_read_tr8_b64",   LDS_TRANSPOSE_FORM, LOAD, .bytes = 8,  .transposed = 0x0B)
     ROW("ds_read_tr4_b64",   LDS_TRANSPOSE_FORM, LOAD, .bytes = 8,  .transposed = 0x17)
-    ROW("s_load_ubyte",    SCALAR_LOAD_FORM, LOAD, .bytes = 1)
-    ROW("s_load_sbyte",    SCALAR_LOAD_FORM, LOAD, .bytes = 1, .is_signed = true)
-    ROW("s_load_ushort",   SCALAR_LOAD_FORM, LOAD, .bytes = 2)
-    ROW("s_load_sshort",   SCALAR_LOAD_FORM, LOAD, .bytes = 2, .is_signed = true)
-    ROW("s_load_dword",    SCALAR_LOAD_FORM, LOAD, .bytes = 4)
-    ROW("s_load_dwordx2",  SCALAR_LOAD_FORM, LOAD, .bytes = 8)
-    ROW("s_load_dwordx3",  SCALAR_LOAD_FORM, LOAD, .bytes = 12)
-    ROW("s_load_dwordx4",  SCALAR_LOAD_FORM, LOAD, .bytes = 16)
-    ROW("s_load_dwordx8",  SCALAR_LOAD_FORM, LOAD, .bytes = 32)
-    ROW("s_load_dwordx16", SCALAR_LOAD_FORM, LOAD, .bytes = 64)
+    SCALAR("load_ubyte",    .bytes = 1)
+    SCALAR("load_sbyte",    .bytes = 1, .is_signed = true)
+    SCALAR("load_ushort",   .bytes = 2)
+    SCALAR("load_sshort",   .bytes = 2, .is_signed = true)
+    SCALAR("load_dword",    .bytes = 4)
+    SCALAR("load_dwordx2",  .bytes = 8)
+    SCALAR("load_dwordx3",  .bytes = 12)
+    SCALAR("load_dwordx4",  .bytes = 16)
+    SCALAR("load_dwordx8",  .bytes = 32)
+    SCALAR("load_dwordx16", .bytes = 64)
     UPDATES("swap",    "wrxchg", "b", swap, swap)
     UPDATES("cmpswap", "cmpst",  "b", NULL, NULL)
     UPDATES("add",     "add",    "u", add, add)

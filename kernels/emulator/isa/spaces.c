@@ -169,10 +169,8 @@ typedef struct {
 } Buffer;
 
 /* Only gfx1250 counts the scalar offset against the limit. */
-static Buffer read_descriptor(const Wave *wave, const Instruction *instruction) {
-    int first = instruction->operands[BASE].index;
+static Buffer read_descriptor(const Wave *wave, const Instruction *instruction, int first, uint32_t offset) {
     uint64_t low = wave_pair(wave, first), high = wave_pair(wave, first + 2);
-    uint32_t offset = (uint32_t)wave_uniform(wave, &instruction->operands[SCALAR_OFFSET]);
     if (low >> 48 == SCRATCH_DESCRIPTOR >> 48 && !high) /* its offsets count the bytes of the whole wave */
         return (Buffer){SCRATCH_APERTURE + ((uint32_t)low + offset) / LANES, 0, UINT32_MAX, true};
     if (!is_gfx12(wave->dispatch->target))
@@ -185,7 +183,8 @@ static Buffer read_descriptor(const Wave *wave, const Instruction *instruction) 
 /* Each dword is checked against the descriptor's limit: in records with an index, and otherwise in bytes. */
 LANE_LOOPS static void run_buffer(Wave *wave, const Instruction *instruction) {
     static const Row zeros;
-    Buffer buffer = read_descriptor(wave, instruction);
+    Buffer buffer = read_descriptor(wave, instruction, instruction->operands[BASE].index,
+ (uint32_t)wave_uniform(wave, &instruction->operands[SCALAR_OFFSET]));
     if (!buffer.is_plain) {
         wave_lacks(wave, instruction, "swizzled buffers, and on gfx1250 indexed ones");
         return;
@@ -212,11 +211,18 @@ static void run_scalar_load(Wave *wave, const Instruction *instruction) {
     const Operand *operands = instruction->operands;
     int bytes = ((const Transfer *)instruction->detail)->bytes;
     uint64_t scale = has_modifier(instruction, MODIFIER_SCALE_OFFSET) ? bytes : 1;
-    uint64_t address = wave_uniform(wave, operands + 1) + wave_uniform(wave, operands + 2) * scale + instruction->modifiers[MODIFIER_OFFSET];
+    uint64_t offset = wave_uniform(wave, operands + 2) * scale + instruction->modifiers[MODIFIER_OFFSET];
     Access access;
     memset(access.bytes, 0, sizeof access.bytes);
-    access.address[0] = address & -(uint64_t)MIN(bytes, 4);
     access.bytes[0] = bytes;
+    uint64_t base = wave_uniform(wave, operands + 1);
+    if (operands[1].width == 4) {
+        Buffer buffer = read_descriptor(wave, instruction, operands[1].index, 0);
+        uint64_t limit = (uint64_t)buffer.limit * MAX(buffer.stride, 1);
+        base = buffer.base;
+        access.bytes[0] = MIN((uint64_t)bytes, limit - MIN(limit, offset)) & -MIN(bytes, 4);
+    }
+    access.address[0] = (base + offset) & -(uint64_t)MIN(bytes, 4);
     if (!access_locate(wave, instruction, &access, false))
         return;
     if (has_modifier(instruction, MODIFIER_SC1))
@@ -224,7 +230,8 @@ static void run_scalar_load(Wave *wave, const Instruction *instruction) {
     else
         access_observe(wave, instruction, &access, false);
     Landing landing = {LANDS_IN_SCALARS, operands[0].index, .words = CEIL_DIV(bytes, 4)};
-    memcpy(landing.data[0], access.host[0], access.bytes[0]);
+    if (access.bytes[0])
+        memcpy(landing.data[0], access.host[0], access.bytes[0]);
     if (((const Transfer *)instruction->detail)->is_signed)
         landing.data[0][0] = (uint32_t)sign_extended(landing.data[0][0], 8 * bytes);
     landing_issue(wave, instruction, QUEUE_SCALAR, &landing);

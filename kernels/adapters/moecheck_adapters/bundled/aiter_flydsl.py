@@ -101,7 +101,7 @@ def load(layer: Layer) -> Kernel:
 
     def run_layer(call: Call) -> Tensor:
         y = whole.run(call)
-        if not re.match(r"flydsl_\S+ flydsl_", call.dispatch):
+        if not re.match(r"flydsl_\S+ flydsl_|grouped_gemm_gfx1250", call.dispatch):
             raise Unsupported(f"aiter chooses other kernels for this call: {call.dispatch}")
         return y
 
