@@ -93,7 +93,7 @@ void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowS
         (tile->format->fast ? expand_slice : plain_slice)(tile, slice, out, summaries);
         return;
     }
-    Mxfp4Expander *expand = mxfp4_loops().expand;
+    Mxfp4Expander *expand = mxfp4_expander();
     size_t blocks = (size_t)tile->columns / MX_BLOCK;
     for (int row = slice.row; row < slice.row + slice.rows; row++, out += slice.columns) {
         size_t block = row * blocks + slice.column / MX_BLOCK;

@@ -214,14 +214,16 @@ void pass_quantize_mid(const Pass *pass, const Route *route, Workspace own) {
         own.operands->straddle_count = own.operands->scale_count = 0;
 }
 
-static void split_operand(const Workspace *space, int place, const double *values, int columns, bool pays) {
+/* `weights` is the format to split it for, if that pays. */
+static void split_operand(const Workspace *space, int place, const double *values, int columns, const Format *weights) {
     Operand *operand = &space->operands[place];
     operand->split = split_at(space->splits, (size_t)place, columns);
-    if (pays)
-        split_row(&operand->split, values + (size_t)place * columns, columns, operand->scale, operand->max);
+    if (weights)
+        split_row(&operand->split, values + (size_t)place * columns, columns, 
+                  &(Splitting){operand->scale, operand->largest_code, split_limits(weights).activations});
 }
 
-static void compute_mid(const Pass *pass, Group group, const Workspace *space, bool splits) {
+static void compute_mid(const Pass *pass, Group group, const Workspace *space, const Format *splits) {
     const Layer *layer = pass->layer;
     int height = product_tile_rows(layer->intermediate, group.left);
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
@@ -248,7 +250,7 @@ static void read_mid(const Pass *pass, Group group, const Workspace *space) {
 
 static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
     const Layer *layer = pass->layer;
-    bool splits = split_pays(layer_expert_format(layer, group.expert), group.count);
+    const Format *weights = layer_expert_format(layer, group.expert), *splits = split_pays(weights, group.count) ? weights : NULL;
     if (layer_has(layer, STEP_FIRST_GEMM))
         compute_mid(pass, group, space, splits);
     else

@@ -31,7 +31,6 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
         .term_squares = ARENA_NEW(arena, double, results),
         .squared_values = ARENA_NEW(arena, double, (size_t)operands *columns),
         .dtype = layer->dtype,
-        .split_scratch = split_scratch(TILE_ROWS, operands, unpacked, arena),
         .spread_scratch = spread_scratch(columns, arena),
         .spread = {ARENA_NEW(arena, double, results), ARENA_NEW(arena, double, results), TILE_ROWS,
                    ARENA_NEW(arena, double, operands)}};
@@ -74,6 +73,33 @@ static void multiply_slice(const ProductScratch *scratch, const Product *product
                         values + (size_t)i * length, 1, adds, out + i * stride + slice.row, 1);
 }
 
+static bool is_split(const Product *product, int first, int columns, int length) {
+    bool split = first % SPLIT_COLUMNS == 0 && (columns % SPLIT_COLUMNS == 0 || first + columns == length);
+    for (int i = 0; split && i < product->count; i++)
+        split = product->operands[i].split.holds;
+    return split;
+}
+
+/* A strip that does not hold goes to dgemm. */
+static void multiply_in_integers(const ProductScratch *scratch, const Product *product, int first, int columns,
+                                 double *out, size_t stride) {
+    const WeightTile *tile = &scratch->tile;
+    for (int column = first; column < first + columns; column += SPLIT_COLUMNS)
+        for (int row = 0; row < tile->rows; row += STRIP_ROWS) {
+            TileSlice slice = {row, MIN(STRIP_ROWS, tile->rows - row), column, MIN(SPLIT_COLUMNS, first + columns - column)};
+            Strip strip;
+            strip_of_codes(&strip, tile, slice, scratch->summaries);
+            if (!strip.holds) {
+                dequantize_slice(tile, slice, scratch->slice, scratch->summaries);
+                strip_of_values(&strip, tile, slice, scratch->slice);
+            }
+            if (strip.holds)
+                split_multiply(product->operands, product->count, &strip, slice, column > first, out, stride);
+            else
+                multiply_slice(scratch, product, slice, column > first, out, stride);
+        }
+}
+
 /* out[operand][row] = Σ values[operand][column] × weight[row][column], over `columns` from `first`. With `squared`,
  * the weights are squared first. */
 static void multiply(const ProductScratch *scratch, const Product *product, int first, int columns, bool squared,
@@ -84,6 +110,10 @@ static void multiply(const ProductScratch *scratch, const Product *product, int 
     const WeightTile *tile = &scratch->tile;
     bool packs = product->count > (scratch->multiplies_unpacked ? UNPACKED_OPERANDS : FEW_OPERANDS);
     Precision dequant = product->operands->recipe->dequant;
+    if (!squared && !precision_rounds(dequant) && is_split(product, first, columns, tile->columns)) {
+        multiply_in_integers(scratch, product, first, columns, out, stride);
+        return;
+    }
     int height = packs ? TILE_ROWS : SMALL_SLICE_ROWS;
     int width = packs ? PACKED_COLUMNS : scratch->multiplies_unpacked ? UNPACKED_COLUMNS : LONG_COLUMNS;
     for (int column = first; column < first + columns; column += width)
@@ -146,8 +176,7 @@ bool multiply_operands(const ProductScratch *scratch, const Product *product) {
     int block = block_length(product);
     if (block)
         multiply_in_blocks(scratch, product, block);
-    else if (!split_multiply(&scratch->split_scratch, tile, scratch->summaries, product->operands, product->count,
-                             product->out.nominal, product->stride))
+    else
         multiply(scratch, product, 0, tile->columns, false, product->out.nominal, product->stride);
     return block > 0;
 }

@@ -1,4 +1,4 @@
-/* Operands times one tile of an expert's matrix, in fp64 on OpenBLAS. */
+/* Operands times one tile of an expert's matrix, in fp64 on OpenBLAS or in integers. */
 #pragma once
 
 #include "ref/stage/split_product.h"
@@ -17,7 +17,6 @@ typedef struct {
     double *term_squares; /* likewise: Σ (value × weight)² */
     double *squared_values;
     Element dtype; /* the layer's */
-    SplitScratch split_scratch;
     SpreadScratch spread_scratch;
     Spread spread;
     bool multiplies_unpacked;

@@ -123,6 +123,7 @@ ALWAYS_INLINE void quantize_dynamic(Operand *operand, Intervals row, int count, 
         return;
     }
     quantize_scaled(row, count, grid, scale, scale, true);
+    operand->largest_code = operand->scale_count ? grid.max : 0;
     operand->scale = operand->scale_count ? 1 : (float)scale.nominal;
     double error = greater(scale.hi - scale.nominal, scale.nominal - scale.lo) / scale.nominal;
     operand->scale_errors[operand->scale_count++] = (float)error;
@@ -202,7 +203,7 @@ ALWAYS_INLINE double describe_row(Operand *operand, Intervals row, int count) {
 
 ALWAYS_INLINE void operand_quantize_body(Operand *operand, Intervals row, int count, const Quantizer *quantizer) {
     operand->straddle_count = operand->scale_count = 0;
-    operand->largest_scale_error = operand->reach_factor = 0;
+    operand->largest_scale_error = operand->reach_factor = operand->largest_code = 0;
     operand->scale = 1;
     if (!operand->recipe->exact)
         quantize_row(operand, row, count, quantizer);

@@ -20,6 +20,7 @@ typedef struct {
     Straddle *straddles;   /* room for one in every channel; they ascend */
     int straddle_count;
     float scale;         /* the one that all its codes were multiplied by, or 1 */
+    double largest_code; /* if each block has a dynamic scale, the code of its largest value; else 0 */
     double unit;         /* a power of two near `max`, which keeps fp32 squares from underflowing */
     double reach_factor; /* Σ (|shift| + radius)² over Σ radius² */
     /* A dynamic scale is itself uncertain, and moves all the values that share it together: by at most this fraction.

@@ -1,84 +1,65 @@
 #include "ref/stage/split.h"
 
 #include "base/numeric.h"
-#include "ref/format/rounding.h"
-#include "ref/machine/dense_array.h"
 
-/* The least g for a slice, over its Σ|value|. The margin covers the rounding of that sum, and of the values to g. */
-#define GRAIN_PER_SUM (1.01 * SPLIT_WEIGHT_SPAN * EPSILON)
-
-/* A remainder costs about as much as three values in a matrix product. */
-static int most_remainders(int columns) {
-    return columns / 4;
+/* Weights get the bits that they need, since what they leave over costs most. */
+NormLimits split_limits(const Format *weights) {
+    bool scales_add_bits = format_has_ordinary_scales(weights) && weights->block % SPLIT_COLUMNS;
+    double limit = weights->code == ELEMENT_E4M3FN ? 0x1.6p16 : scales_add_bits ? 0x1.6p15 : 0x1p13;
+    return (NormLimits){limit, INT32_MAX / limit};
 }
 
-/* The slice that goes past the most is listed whole. */
-static size_t remainder_room(int columns) {
-    return (size_t)most_remainders(columns) + SPLIT_COLUMNS;
+static size_t slice_count(int columns) {
+    return (size_t)CEIL_DIV(columns, SPLIT_COLUMNS);
 }
 
-static size_t start_count(int columns) {
-    return (size_t)CEIL_DIV(columns, SPLIT_COLUMNS) + 1;
+static size_t most_planes(int columns) {
+    return 3 * slice_count(columns) + 3;
 }
 
 Split split_allocate(size_t rows, int columns, Arena *arena) {
-    return (Split){.coarse = dense_array(arena, rows * columns, sizeof(float)),
-                   .remainders = arena_alloc(arena, rows * remainder_room(columns), sizeof(Remainder)),
-                   .starts = arena_alloc(arena, rows * start_count(columns), sizeof(int))};
+    return (Split){.planes = arena_alloc(arena, rows * most_planes(columns), sizeof(Plane)),
+                   .starts = arena_alloc(arena, rows * (slice_count(columns) + 1), sizeof(int))};
 }
 
 Split split_at(Split room, size_t row, int columns) {
-    return (Split){.coarse = room.coarse + row * columns,
-                   .remainders = room.remainders + row * remainder_room(columns),
-                   .starts = room.starts + row * start_count(columns)};
+    return (Split){.planes = room.planes + row * most_planes(columns),
+                   .starts = room.starts + row * (slice_count(columns) + 1)};
 }
 
-/* codes = values / factor. Returns Σ|code|, or NaN unless that is exact. */
-ALWAYS_INLINE double divide_slice(const double *values, int count, double factor, float *restrict codes) {
-    double reciprocal = 1 / factor, sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int i = 0; i < count; i++) {
-        codes[i] = (float)(values[i] * reciprocal);
-        sum += codes[i] * factor == values[i] ? fabs((double)codes[i]) : NAN;
+ALWAYS_INLINE void list_pairs(Plane *plane) {
+    int count = 0;
+    for (int pair = 0; pair < SPLIT_PAIRS; pair++) {
+        plane->pairs[count] = (uint8_t)pair;
+        count += (plane->integers[2 * pair] | plane->integers[2 * pair + 1]) != 0;
     }
-    return sum;
+    plane->pair_count = count;
 }
 
-/* Leaves multiples of `grain` in `codes`. False unless what remains is itself coarse enough. */
-ALWAYS_INLINE bool round_slice(float *restrict codes, int count, double grain, float *restrict rest) {
-    double sum = 0, rest_grain = INFINITY;
-#pragma omp simd reduction(+ : sum) reduction(min : rest_grain)
-    for (int i = 0; i < count; i++) {
-        double code = codes[i], coarse = copysign(round_to_step(fabs(code), grain), code);
-        codes[i] = (float)coarse;
-        rest[i] = (float)(code - coarse);
-        sum += fabs(code - coarse);
-        rest_grain = lesser(rest_grain, grain_of(code - coarse));
-    }
-    return rest_grain >= greater(SPLIT_LEAST_GRAIN, GRAIN_PER_SUM * sum);
-}
-
-ALWAYS_INLINE void split_row_body(Split *split, const double *values, int count, float scale, double max) {
+ALWAYS_INLINE void split_row_body(Split *split, const double *values, int count, const Splitting *how) {
+    int planes = split->starts[0] = 0, pairs = 0;
     split->holds = false;
-    split->factor = scale * (max > 0 ? binade(max / scale) : 1);
-    Remainder *remainders = split->remainders;
-    int listed = split->starts[0] = 0;
-    for (int first = 0; first < count; first += SPLIT_COLUMNS) {
-        int columns = MIN(SPLIT_COLUMNS, count - first);
-        float rest[SPLIT_COLUMNS];
-        double sum = divide_slice(values + first, columns, split->factor, split->coarse + first);
-        double grain = greater(SPLIT_LEAST_GRAIN, 2 * binade(GRAIN_PER_SUM * sum));
-        if (!(sum <= 4 * SPLIT_COLUMNS) || !round_slice(split->coarse + first, columns, grain, rest))
-            return;
-        for (int i = 0; i < columns; i++) {
-            remainders[listed] = (Remainder){i, rest[i]};
-            listed += rest[i] != 0;
+    for (int first = 0, slice = 0; first < count; first += SPLIT_COLUMNS) {
+        double left[SPLIT_COLUMNS] = {0};
+        memcpy(left, values + first, MIN(SPLIT_COLUMNS, count - first) * sizeof *left);
+        SliceSize size = split_measure(left);
+        double scale = how->largest_code ? size.max / how->largest_code : how->scale;
+        for (bool more = true; more; planes++) {
+            if ((size_t)planes == most_planes(count) || pairs > count)
+                return;
+            Plane *plane = &split->planes[planes];
+            if (isnan(plane->unit = split_unit(size, scale, how->norm_limit)))
+                return;
+            if ((more = split_round(left, plane->unit, plane->integers, left)))
+                size = split_measure(left);
+            if (planes > split->starts[slice]) {
+                list_pairs(plane);
+                pairs += plane->pair_count;
+            }
         }
-        if (listed > most_remainders(count))
-            return;
-        split->starts[first / SPLIT_COLUMNS + 1] = listed;
+        split->starts[++slice] = planes;
     }
     split->holds = true;
 }
-VECTORISED(extern, split_row, (Split * split, const double *values, int count, float scale, double max),
-           (split, values, count, scale, max))
+VECTORISED(extern, split_row, (Split * split, const double *values, int count, const Splitting *how),
+           (split, values, count, how))

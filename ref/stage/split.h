@@ -1,39 +1,87 @@
-/* A row of activations in two parts, each so coarse that fp32 adds up its products with MXFP4 weights exactly.
+/* A slice of a row as 16-bit integers times a unit, and what its smallest values leave over.
  *
- * If every value of a slice is a multiple of g, and every weight a multiple of h, then every partial sum of their
- * products is a multiple of g·h. fp32 holds each of them as long as Σ|value| · max|weight| ≤ 2^24·g·h. So values are
- * rounded to the least g for which that holds. Quantised values have few bits, and only the smallest leave a remainder.
- */
+ * The unit is as fine as a limit on the integers' norm allows. By Cauchy–Schwarz, if two slices' limits multiply to
+ * less than 2^31, then 32 bits hold the sum of their products. Quantised values have few bits, so most fit whole. */
 #pragma once
 
 #include "base/arena.h"
+#include "ref/format/rounding.h"
+#include "ref/format/table.h"
 
-enum { SPLIT_COLUMNS = 192 };       /* in a slice */
-enum { SPLIT_BYTES_PER_VALUE = 6 }; /* roughly, with the remainders */
-
-/* What a row of weights must keep to: its largest magnitude over h, and a range in which nothing underflows. */
-#define SPLIT_WEIGHT_SPAN 48.0
-#define SPLIT_LEAST_GRAIN 0x1p-60
+enum { SPLIT_COLUMNS = 128, SPLIT_PAIRS = SPLIT_COLUMNS / 2 }; /* in a slice */
+enum { SPLIT_BYTES_PER_VALUE = 9 };                             /* roughly */
 
 typedef struct {
-    int column; /* within its slice */
-    float value;
-} Remainder;
+    double weights, activations;
+} NormLimits;
+NormLimits split_limits(const Format *weights);
 
-/* value = (coarse + remainder) × factor, exactly. */
 typedef struct {
-    float *coarse;
-    Remainder *remainders;
-    int *starts; /* of each slice's remainders, and then their count */
-    double factor;
-    bool holds; /* false if the row has too many bits, or too many remainders to be worth it */
+    double square_sum, max;
+} SliceSize;
+
+/* These take a whole slice, padded with zeros. */
+ALWAYS_INLINE SliceSize split_measure(const double *values) {
+    enum { WIDTH = 16 };
+    double squares[WIDTH] = {0}, largest[WIDTH] = {0}, square_sum = 0, max = 0;
+    for (int first = 0; first < SPLIT_COLUMNS; first += WIDTH)
+#pragma omp simd
+        for (int i = 0; i < WIDTH; i++) {
+            squares[i] += values[first + i] * values[first + i];
+            largest[i] = greater(largest[i], fabs(values[first + i]));
+        }
+#pragma omp simd reduction(+ : square_sum) reduction(max : max)
+    for (int i = 0; i < WIDTH; i++) {
+        square_sum += squares[i];
+        max = greater(max, largest[i]);
+    }
+    return (SliceSize){square_sum, max};
+}
+
+/* `scale` times a power of two; NaN if there is none. A wrong scale only leaves more over. */
+ALWAYS_INLINE double split_unit(SliceSize size, double scale, double norm_limit) {
+    const double rounding_norm = 6; /* at least half the root of SPLIT_COLUMNS */
+    double least = greater(sqrt(size.square_sum) * (1 / (norm_limit - rounding_norm)), size.max * (1.0 / INT16_MAX));
+    double unit = 2 * binade(least / scale) * scale;
+    bool in_range = (size.square_sum < 0x1p800) & (unit > 0x1p-400) & (unit < 0x1p400);
+    return in_range ? unit : (size.max == 0) & (size.square_sum == 0) ? 1 : NAN;
+}
+
+/* Leaves in `left`, which may be `values`, what the integers do not hold, and returns whether that is anything. */
+ALWAYS_INLINE bool split_round(const double *values, double unit, int16_t *restrict integers, double *left) {
+    const double shifter = 0x1.8p52, per_unit = 1 / unit; /* adding it rounds, and leaves the integer in the lowest bits */
+    uint64_t any = 0;
+#pragma omp simd reduction(| : any)
+    for (int i = 0; i < SPLIT_COLUMNS; i++) {
+        double shifted = values[i] * per_unit + shifter;
+        integers[i] = (int16_t)double_bits(shifted);
+        left[i] = values[i] - (shifted - shifter) * unit;
+        any |= double_bits(left[i]);
+    }
+    return any << 1;
+}
+
+/* A slice of activations is a sum of these. Each takes what those before it left, so only the first is dense. */
+typedef struct {
+    int16_t integers[SPLIT_COLUMNS];
+    uint8_t pairs[SPLIT_PAIRS]; /* of adjacent columns that are not both 0; not listed for the first */
+    int pair_count;
+    double unit;
+} Plane;
+
+typedef struct {
+    Plane *planes;
+    int *starts; /* of each slice's planes, and then their count */
+    bool holds;  /* false if the row has too many bits to be worth it */
 } Split;
 
-/* Room for `rows` rows of up to `columns` values, and the part of it for one row. Rows' coarse values are contiguous.
- */
+/* Room for `rows` rows of up to `columns` values, and the part of it for one row. */
 Split split_allocate(size_t rows, int columns, Arena *arena);
 Split split_at(Split room, size_t row, int columns);
 
-/* `scale` is what the values' codes were multiplied by, and `max` at least their largest magnitude. Neither is trusted.
- */
-void split_row(Split *split, const double *values, int count, float scale, double max);
+typedef struct {
+    double scale;        /* what the values' codes were multiplied by */
+    double largest_code; /* if not 0, each slice has a scale of its own, and its largest value has this code */
+    double norm_limit;
+} Splitting;
+void split_row(Split *split, const double *values, int count, const Splitting *how);

@@ -1,104 +1,101 @@
 #include "ref/stage/split_product.h"
 
 #include "base/numeric.h"
-#include "ref/format/dequantize_mxfp4.h"
 
-#include <cblas.h>
+enum { AT_ONCE = 6, LEAST_OPERANDS = 2 };
 
-/* Rows whose remainders are summed together, in registers. */
-enum { STRIP = 64 };
-/* OpenBLAS's AVX-512 kernels do not pack a product of up to this many multiplications. */
-enum { MOST_UNPACKED = 1000000 };
-enum { LEAST_OPERANDS = 2 };
+typedef int32_t Pair __attribute__((may_alias));
+typedef int32_t Sums[STRIP_ROWS];
 
-/* An odd number of cache lines, so that a strip's columns do not compete for the same cache sets. */
-static int slice_stride(int rows) {
-    return rows > STRIP ? ROUND_UP(rows, STRIP) + LANES : STRIP;
-}
+/* Sums the dense planes of AT_ONCE operands, or one sparse plane. */
+typedef struct {
+    void (*dense)(const Strip *strip, const Plane *const planes[AT_ONCE], int pairs, Sums *sums);
+    void (*sparse)(const Strip *strip, const Plane *plane, Sums sums);
+} Loops;
 
-SplitScratch split_scratch(int rows, int operands, bool multiplies_unpacked, Arena *arena) {
-    return (SplitScratch){arena_alloc(arena, slice_stride(rows), sizeof(float[SPLIT_COLUMNS])),
-                          arena_alloc(arena, (size_t)operands * slice_stride(rows), sizeof(float)),
-                          multiplies_unpacked};
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define NAMED(name) avx2_##name
+#define TARGET TARGET_AVX2
+#define BYTES 32
+#define ADD_PRODUCTS(sums, weights, pair) _mm256_add_epi32((__m256i)(sums), _mm256_madd_epi16((__m256i)(weights), _mm256_set1_epi32(pair)))
+#include "ref/stage/split_loops.h"
+
+#define NAMED(name) vnni_##name
+#define TARGET __attribute__((target("avx512f,avx512vnni")))
+#define BYTES 64
+#define ADD_PRODUCTS(sums, weights, pair) _mm512_dpwssd_epi32((__m512i)(sums), (__m512i)(weights), _mm512_set1_epi32(pair))
+#include "ref/stage/split_loops.h"
+#endif
+
+static Loops choose_loops(void) {
+#ifdef __x86_64__
+    if (simd_level() == SIMD_AVX512 && __builtin_cpu_supports("avx512vnni"))
+        return (Loops){vnni_dense, vnni_sparse};
+    if (simd_level() != SIMD_PORTABLE)
+        return (Loops){avx2_dense, avx2_sparse};
+#endif
+    return (Loops){0};
 }
 
 bool split_pays(const Format *format, int operands) {
-    return format->fast == FAST_MXFP4 && operands >= LEAST_OPERANDS;
+    enum { LEAST_FOR_VALUES = 12 }; /* strip_of_values is the slower way */
+    bool has_whole_codes = format->fast == FAST_MXFP4 || (element_is_integer(format->code) && !format->has_zeros);
+    return choose_loops().dense && operands >= (has_whole_codes ? LEAST_OPERANDS : LEAST_FOR_VALUES) &&
+           format_is_scaled(format) && !format->has_tensor_scale;
 }
 
-static bool is_exact(const WeightTile *tile, const RowSummary *summaries, const Operand *operands, int count) {
-    bool exact = tile->format->fast == FAST_MXFP4;
-    for (int i = 0; exact && i < count; i++)
-        exact = operands[i].split.holds;
-    for (const RowSummary *row = summaries; exact && row < summaries + tile->rows; row++)
-        exact = row->max <= SPLIT_WEIGHT_SPAN * row->grain && row->grain >= SPLIT_LEAST_GRAIN && row->grain <= 0x1p40;
-    return exact;
-}
-
-static void expand(const WeightTile *tile, TileSlice slice, float *out, RowSummary *summaries) {
-    Mxfp4Transposer *transpose = mxfp4_loops().transpose;
-    int row_blocks = tile->columns / MX_BLOCK, stride = slice_stride(slice.rows);
-    for (int row = 0; row < slice.rows; row += LANES) {
-        size_t block = (size_t)(slice.row + row) * row_blocks + slice.column / MX_BLOCK;
-        float squares[LANES];
-        transpose((Mxfp4Rows){tile->codes + block * (MX_BLOCK / 2), tile->scales + block, row_blocks},
-                  slice.columns / MX_BLOCK, out + row, stride, squares);
-        for (int lane = 0; lane < MIN(LANES, slice.rows - row); lane++)
-            summaries[slice.row + row + lane].square_sum += squares[lane];
+/* Adds the rest of one operand's slice to the sums of its dense plane, and scales them. */
+ALWAYS_INLINE void finish_operand(const Strip *strip, const Plane *first, const Plane *end, Loops loops, Sums sums,
+                                  int rows, double *restrict out) {
+    double totals[STRIP_ROWS];
+#pragma omp simd
+    for (int row = 0; row < STRIP_ROWS; row++)
+        totals[row] = sums[row] * first->unit;
+    for (const Plane *plane = first + 1; plane < end; plane++) {
+        loops.sparse(strip, plane, sums);
+#pragma omp simd
+        for (int row = 0; row < STRIP_ROWS; row++)
+            totals[row] += sums[row] * plane->unit;
+    }
+    if (rows == STRIP_ROWS) /* apart, so that it is unrolled */
+        for (int row = 0; row < STRIP_ROWS; row++)
+            out[row] += totals[row] * strip->units[row];
+    else
+        for (int row = 0; row < rows; row++)
+            out[row] += totals[row] * strip->units[row];
+    for (const Remainder *rest = strip->remainders; rest < strip->remainders + strip->remainder_count; rest++) {
+        double value = 0;
+        for (const Plane *plane = first; plane < end; plane++)
+            value += plane->integers[rest->column] * plane->unit;
+        out[rest->row] += rest->value * value;
     }
 }
 
-/* Adds the coarse values' sums and the remainders' to `out`, which the first slice sets and the last scales. */
-ALWAYS_INLINE void add_slice_body(const SplitScratch *scratch, TileSlice slice, bool last, const Operand *operands,
-                                  int count, double *out, size_t out_stride) {
-    size_t stride = (size_t)slice_stride(slice.rows);
-    for (int row = 0; row < slice.rows; row += STRIP)
-        for (int i = 0; i < count; i++) {
-            const Split *split = &operands[i].split;
-            const int *start = split->starts + slice.column / SPLIT_COLUMNS;
-            float fine[STRIP];
-#pragma GCC unroll 64
-            for (int lane = 0; lane < STRIP; lane++)
-                fine[lane] = 0;
-            for (const Remainder *rest = split->remainders + start[0]; rest < split->remainders + start[1]; rest++) {
-                const float *weights = scratch->slice + rest->column * stride + row;
-#pragma GCC unroll 64
-                for (int lane = 0; lane < STRIP; lane++)
-                    fine[lane] += rest->value * weights[lane];
-            }
-            const float *coarse = scratch->sums + i * stride + row;
-            double *sums = out + i * out_stride + slice.row + row, factor = last ? split->factor : 1;
-            int lanes = MIN(STRIP, slice.rows - row);
-            if (!slice.column)
-                memset(sums, 0, lanes * sizeof *sums);
-#pragma omp simd
-            for (int lane = 0; lane < lanes; lane++)
-                sums[lane] = (sums[lane] + ((double)coarse[lane] + fine[lane])) * factor;
+ALWAYS_INLINE void split_multiply_body(const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds,
+                                       double *out, size_t stride) {
+    Loops loops = choose_loops();
+    int index = slice.column / SPLIT_COLUMNS;
+    for (int first = 0; first < count; first += AT_ONCE) {
+        const Plane *planes[AT_ONCE];
+        for (int i = 0; i < AT_ONCE; i++) {
+            const Split *split = &operands[MIN(first + i, count - 1)].split;
+            planes[i] = split->planes + split->starts[index];
+            for (int row = 0; row < STRIP_ROWS; row += 8) /* it arrives while the sums are made */
+                __builtin_prefetch(out + MIN(first + i, count - 1) * stride + slice.row + row);
         }
-}
-VECTORISED(static, add_slice,
-           (const SplitScratch *scratch, TileSlice slice, bool last, const Operand *operands, int count, double *out,
-            size_t out_stride),
-           (scratch, slice, last, operands, count, out, out_stride))
-
-bool split_multiply(const SplitScratch *scratch, const WeightTile *tile, RowSummary *summaries, const Operand *operands,
-                    int count, double *out, size_t stride) {
-    if (!is_exact(tile, summaries, operands, count))
-        return false;
-    int height = scratch->multiplies_unpacked ? STRIP : tile->rows;
-    int most = scratch->multiplies_unpacked ? MOST_UNPACKED / (STRIP * SPLIT_COLUMNS) / 6 * 6 : count;
-    for (int column = 0; column < tile->columns; column += SPLIT_COLUMNS)
-        for (int row = 0; row < tile->rows; row += height) {
-            TileSlice slice = {row, MIN(height, tile->rows - row), column, MIN(SPLIT_COLUMNS, tile->columns - column)};
-            expand(tile, slice, scratch->slice, summaries);
-            for (int first = 0; first < count; first += most) {
-                int part = MIN(most, count - first);
-                cblas_sgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, slice.rows, part, slice.columns, 1,
-                            scratch->slice, slice_stride(slice.rows), operands[first].split.coarse + column,
-                            tile->columns, 0, scratch->sums, slice_stride(slice.rows));
-                add_slice(scratch, slice, column + slice.columns == tile->columns, operands + first, part,
-                          out + first * stride, stride);
-            }
+        _Alignas(64) Sums sums[AT_ONCE];
+        loops.dense(strip, planes, CEIL_DIV(slice.columns, 2), sums);
+        for (int i = 0; i < MIN(AT_ONCE, count - first); i++) {
+            const Split *split = &operands[first + i].split;
+            double *own = out + (first + i) * stride + slice.row;
+            if (!adds)
+                memset(own, 0, slice.rows * sizeof *own);
+            finish_operand(strip, planes[i], split->planes + split->starts[index + 1], loops, sums[i], slice.rows, own);
         }
-    return true;
+    }
 }
+VECTORISED(extern, split_multiply,
+           (const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds, double *out, size_t stride),
+           (operands, count, strip, slice, adds, out, stride))

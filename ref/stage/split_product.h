@@ -1,22 +1,13 @@
-/* Split operands times a tile of MXFP4 weights, on sgemm. That is twice as fast as dgemm, and nothing is rounded until
- * the slices' sums are added and scaled, in fp64. */
+/* Split operands times a strip of weights, on integer vector instructions. They are up to four times as fast as dgemm,
+ * and nothing is rounded until the slices' sums are scaled and added, in fp64. */
 #pragma once
 
-#include "ref/format/dequantize.h"
 #include "ref/stage/operand.h"
+#include "ref/stage/strip.h"
 
-/* One thread's working memory. */
-typedef struct {
-    float *slice; /* weights, column by column */
-    float *sums;  /* [operand][row] */
-    bool multiplies_unpacked;
-} SplitScratch;
-SplitScratch split_scratch(int rows, int operands, bool multiplies_unpacked, Arena *arena);
-
-/* Whether so many operands, with such weights, are worth splitting. */
+/* Whether so many operands, with such weights, are worth splitting on this CPU. */
 bool split_pays(const Format *format, int operands);
 
-/* out[operand][row] = Σ value × weight, and adds to the summaries' square sums as dequantize_slice does.
- * False, with nothing written, unless every operand is split and every row of weights keeps to the limits. */
-bool split_multiply(const SplitScratch *scratch, const WeightTile *tile, RowSummary *summaries, const Operand *operands,
-                    int count, double *out, size_t stride);
+/* out[operand][row] = Σ value × weight over the slice, or that is added to it. Every operand's split holds. */
+void split_multiply(const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds, double *out,
+                    size_t stride);

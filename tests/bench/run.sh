@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Speed and memory of the reference, and speed of the emulator, as ratios within one run. Give it an idle machine.
-#   run.sh [peers] [threads] [scaling] [memory] [emulator] [package]      (default: all)
+#   run.sh [peers] [formats] [threads] [scaling] [memory] [emulator] [package]      (default: all)
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 build=${MOECHECK_BUILD:-$here/../../build}
@@ -56,28 +56,50 @@ beside_torch() {
     fi
 }
 
-# beside_dgemm WHICH RATE SECONDS
-beside_dgemm() {
-    local alone="1024 * 4 * 3 * 2880 * 2880 * 2e-9 / $2"
-    echo "    at dgemm's $1 rate, $2 GFLOP/s, the multiplications take $(calculate "$alone") s;" \
-        "moecheck takes $(calculate "$3 / ($alone)") times that"
+peers() {
+    echo "gpt-oss-20b, W4A8"
+    for tokens in 16 1024; do
+        beside_torch $tokens "$(seconds 3 "$layer,tokens=$tokens")"
+    done
 }
 
-peers() {
-    local rounds=$scratch/rounds rates ours
-    echo "gpt-oss-20b, W4A8"
-    ours=$(seconds 3 "$layer,tokens=16")
-    beside_torch 16 "$ours"
-    # In turns, so that both meet the same load.
-    for _ in 1 2 3; do
-        rates=$(dgemm_rate)
-        ours=$(seconds 1 "$layer,tokens=1024")
-        echo "$rates $ours"
-    done >"$rounds"
-    ours=$(least 3 "$rounds")
-    beside_torch 1024 "$ours"
-    beside_dgemm peak "$(most 1 "$rounds")" "$ours"
-    beside_dgemm sustained "$(most 2 "$rounds")" "$ours"
+# Builds the first release as users do, if the history has it.
+build_release() {
+    local release=15482a9e72777af27feae330576ecc2712c568f2 folder=$build/release-bench
+    [[ ! -x $folder/moecheck ]] || return 0
+    git -C "$here" cat-file -e $release 2>/dev/null || return 1
+    mkdir -p "$folder/source"
+    git -C "$here/../.." archive $release | tar -x -C "$folder/source"
+    cmake -S "$folder/source" -B "$folder" -DMOECHECK_HIP=OFF -DMOECHECK_CUDA=OFF >/dev/null
+    cmake --build "$folder" --target moecheck --parallel "$(nproc)" >/dev/null
+}
+
+# The least of three times, over that of the multiplications alone at dgemm's best rate. They are taken in turns, so that
+# all meet the same load.
+formats() {
+    local pairs=(mxfp4:mxfp4 mxfp4:fp8_static mxfp4:bf16 mxfp8:mxfp8 fp8_block:fp8_block int8_channel:int8_token
+        int4_channel:fp8_token int4_g32:bf16) rounds=$scratch/rounds levels=(avx2) alone
+    ! grep -qw avx512bw /proc/cpuinfo || levels+=(avx512)
+    ! build_release || pairs+=(released)
+    for level in "${levels[@]}"; do
+        local -x MOECHECK_SIMD=$level
+        for _ in 1 2 3; do
+            echo -n "$(dgemm_rate)"
+            for pair in "${pairs[@]}"; do
+                if [[ $pair == released ]]; then
+                    echo -n " $(build=$build/release-bench seconds 1 "$layer,tokens=1024")"
+                else
+                    echo -n " $(seconds 1 "model=gpt-oss-20b,tokens=1024,weights=${pair%:*},activations=${pair#*:}")"
+                fi
+            done
+            echo
+        done >"$rounds"
+        alone="1024 * 4 * 3 * 2880 * 2880 * 2e-9 / $(most 1 "$rounds")"
+        echo "$level, gpt-oss-20b, 1024 tokens: dgemm at $(most 1 "$rounds") GFLOP/s would take $(calculate "$alone") s"
+        for i in "${!pairs[@]}"; do
+            echo "  ${pairs[i]/released/mxfp4:fp8_static at 15482a9}: $(calculate "$(least $((i + 3)) "$rounds") / ($alone)") times that"
+        done
+    done
 }
 
 # gain WHAT COLUMN FILE: the file has one thread's seconds in that column, and all threads' in the next.
@@ -160,11 +182,11 @@ package() {
         "$(seconds 4 model=gpt-oss-20b,activations=bf16,tokens=16)"
 }
 
-(($#)) || set -- peers threads scaling memory emulator package
+(($#)) || set -- peers formats threads scaling memory emulator package
 echo "$(grep -m1 'model name' /proc/cpuinfo | cut -d: -f2 | xargs), $(nproc) cores"
 for part in "$@"; do
     case $part in
-    peers | threads | scaling | memory | emulator | package) "$part" ;;
-    *) echo "unknown part '$part'; expected peers, threads, scaling, memory, emulator or package" >&2 && exit 2 ;;
+    peers | formats | threads | scaling | memory | emulator | package) "$part" ;;
+    *) echo "unknown part '$part'; expected peers, formats, threads, scaling, memory, emulator or package" >&2 && exit 2 ;;
     esac
 done

@@ -53,6 +53,7 @@ def _vllm_pads(layer: Layer, version: str, hidden_pad: int, intermediate_pad: in
 
 def mx_weights(layer: Layer) -> dict[str, Any]:
     separated = layer.activations == "mxfp4" or (layer.glu == "situv2" and layer.activations != "mxfp8")
+    separated &= device_arch(layer.device) != "gfx1250"  # its one kernel for MX weights interleaves
     gate_mode = layer.option("gate_mode", *(("separated", "interleave") if separated else ("interleave", "separated")))
     unpadded = layer.option("unpadded", "true", "vllm", "vllm-0.35", "none")
     hidden, intermediate, told = padded_sizes(layer, as_vllm=unpadded.startswith("vllm"))
