@@ -111,7 +111,8 @@ static bool add_with_earlier_options(Design *design, const Combination *named, E
     Factors *factors = &design->factors;
     for (int other = 0; other < named->option; other++) {
         const Value *value = &factors->values[other];
-        if (!value->is_option || values_clash(value, &factors->values[named->option]) || values_clash(value, &factors->pinned))
+        if (!value->is_option || values_clash(value, &factors->values[named->option]) ||
+            values_clash(value, &factors->pinned))
             continue;
         Combination row = *named;
         row.values.has[other] = true;
@@ -131,7 +132,8 @@ static bool add_named_rows(Design *design, Budget budget, int option, Error *err
             row.values.has[option] = true;
         double cost = factors_cost(factors, &row.values);
         bool fits = cost <= NAMED_ROW_ALLOWANCE * budget.row || (budget.allows_huge && option == NO_VALUE);
-        if (isfinite(cost) && fits && (!add_row(design, row, error) || (row.pairs_options && !add_with_earlier_options(design, &row, error))))
+        if (isfinite(cost) && fits &&
+            (!add_row(design, row, error) || (row.pairs_options && !add_with_earlier_options(design, &row, error))))
             return false;
     }
     return true;
@@ -147,8 +149,8 @@ static bool add_rows(Design *design, Budget budget, int option, Error *error) {
     bool ok = add_named_rows(design, budget, option, error);
     for (int number = 1, first; ok && (first = neediest(&cover, NULL)) != NO_VALUE; number++) {
         const char *name = arena_printf(&design->factors.arena, "pairs-%d", number);
-        ok =
-            name ? add_row(design, (Combination){name, fill_row(&cover, first), option, false}, error) : FAIL_NO_MEMORY(error);
+        ok = name ? add_row(design, (Combination){name, fill_row(&cover, first), option, false}, error)
+                  : FAIL_NO_MEMORY(error);
     }
     return ok;
 }

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     const char *name;
     ValueSet values;
-    int option; /* the value that the row is there for, or NO_VALUE */
+    int option;         /* the value that the row is there for, or NO_VALUE */
     bool pairs_options; /* a named row that is run with every two options */
 } Combination;
 

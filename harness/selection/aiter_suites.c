@@ -57,14 +57,17 @@ static bool has_option(const SpecList *list, const char *value) {
 }
 
 /* If the row names a new kernel. `hidden` stays, since kernels are named for how they split it. */
-static bool add_tuned_row(SpecList *list, const CsvTable *table, size_t row, const char *keys, uint64_t seed, Error *error) {
+static bool add_tuned_row(SpecList *list, const CsvTable *table, size_t row, const char *keys, uint64_t seed,
+                          Error *error) {
     enum { GFX950_UNITS = 256, MOST_CHANNELS = 512 };
     int numbers[KERNEL_1] = {0};
     for (int column = 0; column < KERNEL_1; column++)
         if (!csv_table_int(table, row, column, 0, INT32_MAX / 2, &numbers[column], error))
             return false;
     Text text = {0};
-    text_printf(&text, "%s,weights=mxfp4,hidden=%d,intermediate=%d,experts=2,shared=0,top_k=2,tokens=%d,calls=none,repeats=1,data=normal",
+    text_printf(&text,
+                "%s,weights=mxfp4,hidden=%d,intermediate=%d,experts=2,shared=0,top_k=2,tokens=%d,calls=none,repeats=1,"
+                "data=normal",
                 keys, numbers[HIDDEN], MIN(numbers[INTERMEDIATE], MOST_CHANNELS), numbers[BLOCK_ROWS] + 3);
     bool is_new = false;
     for (int column = KERNEL_1; column <= KERNEL_2; column++) {
@@ -75,8 +78,8 @@ static bool add_tuned_row(SpecList *list, const CsvTable *table, size_t row, con
         text_printf(&text, ",opt.kernel%d=", column - KERNEL_1 + 1);
         spec_append_escaped(&text, name);
     }
-    bool ok = (!text.failed || FAIL_NO_MEMORY(error)) && (!is_new || numbers[UNITS] != GFX950_UNITS ||
-              spec_list_parse(list, text_string(&text), seed, error));
+    bool ok = (!text.failed || FAIL_NO_MEMORY(error)) &&
+              (!is_new || numbers[UNITS] != GFX950_UNITS || spec_list_parse(list, text_string(&text), seed, error));
     text_free(&text);
     return ok;
 }
@@ -86,11 +89,17 @@ static bool add_tuned_rows(SpecList *list, const char *checkout, uint64_t seed, 
                                       {"gptoss_fp8fp4", "model=gpt-oss-120b,activations=mxfp8"},
                                       {"dsv3_fp4", "model=DeepSeek-R1,activations=mxfp4"},
                                       {"dsv4_fp8fp4", "model=DeepSeek-V4-Flash,activations=mxfp8"}};
-    static const CsvColumn COLUMNS[] = {{"cu_num", NULL, true},  {"model_dim", NULL, true},   {"inter_dim", NULL, true},
-                                        {"block_m", NULL, true}, {"kernelName1", NULL, true}, {"kernelName2", NULL, true}, {0}};
+    static const CsvColumn COLUMNS[] = {{"cu_num", NULL, true},
+                                        {"model_dim", NULL, true},
+                                        {"inter_dim", NULL, true},
+                                        {"block_m", NULL, true},
+                                        {"kernelName1", NULL, true},
+                                        {"kernelName2", NULL, true},
+                                        {0}};
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(TABLES); i++) {
-        const char *path = arena_printf(&list->arena, "%s/aiter/configs/model_configs/%s_tuned_fmoe.csv", checkout, TABLES[i].key);
+        const char *path =
+            arena_printf(&list->arena, "%s/aiter/configs/model_configs/%s_tuned_fmoe.csv", checkout, TABLES[i].key);
         if (!path)
             return FAIL_NO_MEMORY(error);
         CsvTable table;

@@ -219,7 +219,7 @@ static void split_operand(const Workspace *space, int place, const double *value
     Operand *operand = &space->operands[place];
     operand->split = split_at(space->splits, (size_t)place, columns);
     if (weights)
-        split_row(&operand->split, values + (size_t)place * columns, columns, 
+        split_row(&operand->split, values + (size_t)place * columns, columns,
                   &(Splitting){operand->scale, operand->largest_code, split_limits(weights).activations});
 }
 
@@ -250,7 +250,8 @@ static void read_mid(const Pass *pass, Group group, const Workspace *space) {
 
 static void run_group(const Pass *pass, Group group, const Workspace *space, bool quantizes_mid) {
     const Layer *layer = pass->layer;
-    const Format *weights = layer_expert_format(layer, group.expert), *splits = split_pays(weights, group.count) ? weights : NULL;
+    const Format *weights = layer_expert_format(layer, group.expert),
+                 *splits = split_pays(weights, group.count) ? weights : NULL;
     if (layer_has(layer, STEP_FIRST_GEMM))
         compute_mid(pass, group, space, splits);
     else

@@ -86,7 +86,8 @@ static void multiply_in_integers(const ProductScratch *scratch, const Product *p
     const WeightTile *tile = &scratch->tile;
     for (int column = first; column < first + columns; column += SPLIT_COLUMNS)
         for (int row = 0; row < tile->rows; row += STRIP_ROWS) {
-            TileSlice slice = {row, MIN(STRIP_ROWS, tile->rows - row), column, MIN(SPLIT_COLUMNS, first + columns - column)};
+            TileSlice slice = {row, MIN(STRIP_ROWS, tile->rows - row), column,
+                               MIN(SPLIT_COLUMNS, first + columns - column)};
             Strip strip;
             strip_of_codes(&strip, tile, slice, scratch->summaries);
             if (!strip.holds) {

@@ -9,7 +9,7 @@
 #include "ref/format/table.h"
 
 enum { SPLIT_COLUMNS = 128, SPLIT_PAIRS = SPLIT_COLUMNS / 2 }; /* in a slice */
-enum { SPLIT_BYTES_PER_VALUE = 9 };                             /* roughly */
+enum { SPLIT_BYTES_PER_VALUE = 9 };                            /* roughly */
 
 typedef struct {
     double weights, activations;
@@ -49,7 +49,8 @@ ALWAYS_INLINE double split_unit(SliceSize size, double scale, double norm_limit)
 
 /* Leaves in `left`, which may be `values`, what the integers do not hold, and returns whether that is anything. */
 ALWAYS_INLINE bool split_round(const double *values, double unit, int16_t *restrict integers, double *left) {
-    const double shifter = 0x1.8p52, per_unit = 1 / unit; /* adding it rounds, and leaves the integer in the lowest bits */
+    const double shifter = 0x1.8p52,
+                 per_unit = 1 / unit; /* adding it rounds, and leaves the integer in the lowest bits */
     uint64_t any = 0;
 #pragma omp simd reduction(| : any)
     for (int i = 0; i < SPLIT_COLUMNS; i++) {

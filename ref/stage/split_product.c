@@ -19,13 +19,15 @@ typedef struct {
 #define NAMED(name) avx2_##name
 #define TARGET TARGET_AVX2
 #define BYTES 32
-#define ADD_PRODUCTS(sums, weights, pair) _mm256_add_epi32((__m256i)(sums), _mm256_madd_epi16((__m256i)(weights), _mm256_set1_epi32(pair)))
+#define ADD_PRODUCTS(sums, weights, pair)                                                                              \
+    _mm256_add_epi32((__m256i)(sums), _mm256_madd_epi16((__m256i)(weights), _mm256_set1_epi32(pair)))
 #include "ref/stage/split_loops.h"
 
 #define NAMED(name) vnni_##name
 #define TARGET __attribute__((target("avx512f,avx512vnni")))
 #define BYTES 64
-#define ADD_PRODUCTS(sums, weights, pair) _mm512_dpwssd_epi32((__m512i)(sums), (__m512i)(weights), _mm512_set1_epi32(pair))
+#define ADD_PRODUCTS(sums, weights, pair)                                                                              \
+    _mm512_dpwssd_epi32((__m512i)(sums), (__m512i)(weights), _mm512_set1_epi32(pair))
 #include "ref/stage/split_loops.h"
 #endif
 
@@ -73,8 +75,8 @@ ALWAYS_INLINE void finish_operand(const Strip *strip, const Plane *first, const 
     }
 }
 
-ALWAYS_INLINE void split_multiply_body(const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds,
-                                       double *out, size_t stride) {
+ALWAYS_INLINE void split_multiply_body(const Operand *operands, int count, const Strip *strip, TileSlice slice,
+                                       bool adds, double *out, size_t stride) {
     Loops loops = choose_loops();
     int index = slice.column / SPLIT_COLUMNS;
     for (int first = 0; first < count; first += AT_ONCE) {
@@ -97,5 +99,6 @@ ALWAYS_INLINE void split_multiply_body(const Operand *operands, int count, const
     }
 }
 VECTORISED(extern, split_multiply,
-           (const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds, double *out, size_t stride),
+           (const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds, double *out,
+            size_t stride),
            (operands, count, strip, slice, adds, out, stride))

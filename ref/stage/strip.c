@@ -28,8 +28,10 @@ ALWAYS_INLINE void transpose(Strip *strip, Integers integers) {
             }
 #pragma GCC unroll 4
             for (int i = 0; i < 4; i++) {
-                *(Eight *)&strip->pairs[pair + i][row] = __builtin_shufflevector(a[i], a[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-                *(Eight *)&strip->pairs[pair + i + 4][row] = __builtin_shufflevector(a[i], a[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+                *(Eight *)&strip->pairs[pair + i][row] =
+                    __builtin_shufflevector(a[i], a[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+                *(Eight *)&strip->pairs[pair + i + 4][row] =
+                    __builtin_shufflevector(a[i], a[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
             }
         }
 }
@@ -55,13 +57,15 @@ ALWAYS_INLINE void expand_block(Element element, const uint8_t *restrict codes, 
 }
 
 /* Finds a unit that the row's scales are small multiples of. */
-ALWAYS_INLINE bool expand_row(Element element, const WeightTile *tile, TileSlice slice, int row, int16_t *integers, double *unit) {
+ALWAYS_INLINE bool expand_row(Element element, const WeightTile *tile, TileSlice slice, int row, int16_t *integers,
+                              double *unit) {
     enum { BLOCKS = SPLIT_COLUMNS / MX_BLOCK, CACHE_LINE = 64 };
     int bits = element == ELEMENT_INT8 ? 8 : 4, block = tile->format->block, blocks = slice.columns / MX_BLOCK;
     const float *scales = tile->scales + (size_t)row * weight_row_scales(tile->format, tile->columns);
     const uint8_t *codes = tile->codes + ((size_t)row * tile->columns + slice.column) * bits / 8;
     /* The CPU does not foresee that the next strip takes a few bytes from each of many rows. */
-    for (int byte = 0; row + STRIP_ROWS < tile->rows && byte < SPLIT_COLUMNS * bits / 8 + CACHE_LINE - 1; byte += CACHE_LINE)
+    for (int byte = 0; row + STRIP_ROWS < tile->rows && byte < SPLIT_COLUMNS * bits / 8 + CACHE_LINE - 1;
+         byte += CACHE_LINE)
         __builtin_prefetch(codes + (size_t)STRIP_ROWS * tile->columns * bits / 8 + byte);
     double own[BLOCKS], least = INFINITY;
     for (int i = 0; i < blocks; i++) {
@@ -79,7 +83,8 @@ ALWAYS_INLINE bool expand_row(Element element, const WeightTile *tile, TileSlice
     return isfinite(least);
 }
 
-ALWAYS_INLINE bool expand_rows(Element element, Strip *strip, const WeightTile *tile, TileSlice slice, RowSummary *summaries) {
+ALWAYS_INLINE bool expand_rows(Element element, Strip *strip, const WeightTile *tile, TileSlice slice,
+                               RowSummary *summaries) {
     _Alignas(64) Integers integers;
     if (slice.rows < STRIP_ROWS || slice.columns < SPLIT_COLUMNS)
         memset(integers, 0, sizeof integers);
@@ -118,9 +123,10 @@ ALWAYS_INLINE void strip_of_codes_body(Strip *strip, const WeightTile *tile, Til
     strip->remainder_count = 0;
     summaries += slice.row;
     strip->holds = !format->has_zeros && slice.columns % MX_BLOCK == 0 && format->block % MX_BLOCK == 0 &&
-                   (format->fast == FAST_MXFP4     ? expand_rows(ELEMENT_E2M1, strip, tile, slice, summaries)
-                    : format->code == ELEMENT_INT4 ? expand_rows(ELEMENT_INT4, strip, tile, slice, summaries)
-                                                   : format->code == ELEMENT_INT8 && expand_rows(ELEMENT_INT8, strip, tile, slice, summaries));
+                   (format->fast == FAST_MXFP4 ? expand_rows(ELEMENT_E2M1, strip, tile, slice, summaries)
+                    : format->code == ELEMENT_INT4
+                        ? expand_rows(ELEMENT_INT4, strip, tile, slice, summaries)
+                        : format->code == ELEMENT_INT8 && expand_rows(ELEMENT_INT8, strip, tile, slice, summaries));
 }
 VECTORISED(extern, strip_of_codes, (Strip * strip, const WeightTile *tile, TileSlice slice, RowSummary *summaries),
            (strip, tile, slice, summaries))
@@ -146,7 +152,8 @@ ALWAYS_INLINE bool list_remainders(Strip *strip, int row, const double *left) {
 /* Each step is taken for all rows before the next, so that one row's need not wait for its last. */
 ALWAYS_INLINE bool split_strip(Strip *strip, const WeightTile *tile, TileSlice slice, const double *weights) {
     const Format *format = tile->format;
-    size_t row_scales = weight_row_scales(format, tile->columns), block = format->block ? slice.column / format->block : 0;
+    size_t row_scales = weight_row_scales(format, tile->columns),
+           block = format->block ? slice.column / format->block : 0;
     double limit = split_limits(format).weights, scales[STRIP_ROWS], square_sums[STRIP_ROWS], maxima[STRIP_ROWS];
     for (int row = 0; row < STRIP_ROWS; row++) {
         SliceSize size = split_measure(weights + row * SPLIT_COLUMNS);
@@ -162,8 +169,9 @@ ALWAYS_INLINE bool split_strip(Strip *strip, const WeightTile *tile, TileSlice s
     strip->remainder_count = 0;
     for (int row = 0; row < STRIP_ROWS; row++) {
         _Alignas(64) double left[SPLIT_COLUMNS];
-        if (isnan(strip->units[row]) || (split_round(weights + row * SPLIT_COLUMNS, strip->units[row], integers[row], left) &&
-                                         !list_remainders(strip, row, left)))
+        if (isnan(strip->units[row]) ||
+            (split_round(weights + row * SPLIT_COLUMNS, strip->units[row], integers[row], left) &&
+             !list_remainders(strip, row, left)))
             return false;
     }
     transpose(strip, integers);

@@ -76,7 +76,8 @@ START_TEST(a_named_row_may_ask_for_every_two_options) {
     Text names = {0};
     for (size_t row = 0; row < design->row_count; row++)
         if (design->rows[row].pairs_options)
-            text_printf(&names, "%.*s ", (int)(strlen(design->rows[row].name) - strlen("padded-decode")), design->rows[row].name);
+            text_printf(&names, "%.*s ", (int)(strlen(design->rows[row].name) - strlen("padded-decode")),
+                        design->rows[row].name);
     ck_assert_str_eq(text_string(&names), " tile=16- mode=a- mode=a-tile=16- tile=64- tile=64-mode=a- ");
     text_free(&names);
     discard(design);
@@ -113,5 +114,5 @@ START_TEST(the_rows_are_those_that_were_released) {
 }
 END_TEST
 
-TEST_MAIN(every_two_values_meet_unless_they_cannot, one_more_option_only_adds_rows, a_named_row_may_ask_for_every_two_options, a_pinned_key_has_one_value,
-          the_rows_are_those_that_were_released)
+TEST_MAIN(every_two_values_meet_unless_they_cannot, one_more_option_only_adds_rows,
+          a_named_row_may_ask_for_every_two_options, a_pinned_key_has_one_value, the_rows_are_those_that_were_released)

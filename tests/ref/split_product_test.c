@@ -28,7 +28,8 @@ static bool multiplies_exactly(const Format *format, TileSlice slice, int count,
     bool holds = true;
     for (int i = 0; i < count; i++) {
         operands[i].split = split_at(room, (size_t)i, slice.columns);
-        split_row(&operands[i].split, bench.values[i], slice.columns, &(Splitting){scale, 0, split_limits(format).activations});
+        split_row(&operands[i].split, bench.values[i], slice.columns,
+                  &(Splitting){scale, 0, split_limits(format).activations});
         holds &= operands[i].split.holds;
         for (int row = 0; row <= STRIP_ROWS; row++)
             out[i][row] = UNWRITTEN;
@@ -75,7 +76,8 @@ END_TEST
 /* Four bits each, and one in `rarity` far smaller than the rest. */
 static void fill(uint64_t *state, double *values, int count, int rarity, double scale) {
     for (int i = 0; i < count; i++)
-        values[i] = scale * ldexp(random_below(state, 31) - 15, random_below(state, rarity) ? 0 : -12 - random_below(state, 6));
+        values[i] =
+            scale * ldexp(random_below(state, 31) - 15, random_below(state, rarity) ? 0 : -12 - random_below(state, 6));
 }
 
 START_TEST(small_values_on_both_sides_are_exact_at_any_size) {
@@ -102,7 +104,9 @@ END_TEST
 START_TEST(codes_give_the_plain_decoders_weights_or_are_declined) {
     static const char *const names[] = {"mxfp4", "int4_channel", "int4_g32", "int4_g64", "int8_channel", "int8_block"};
     uint64_t state = 2;
-    for (size_t name = 0; name < COUNT_OF(names) && (has_integer_loops(SIMD_AVX512 - name % 2) || has_integer_loops(SIMD_AVX2)); name++) {
+    for (size_t name = 0;
+         name < COUNT_OF(names) && (has_integer_loops(SIMD_AVX512 - name % 2) || has_integer_loops(SIMD_AVX2));
+         name++) {
         const Format *format = format_find(WEIGHT_FORMATS, names[name]);
         int held = 0, trials = 60;
         for (int trial = 0; trial < trials; trial++) {
@@ -110,8 +114,9 @@ START_TEST(codes_give_the_plain_decoders_weights_or_are_declined) {
             for (size_t i = 0; i < sizeof bench.codes; i++)
                 ((uint8_t *)bench.codes)[i] = trial % 3 ? random_below(&state, 256) : trial % 2 ? 0x88 : 0x77;
             for (size_t i = 0; i < sizeof bench.scales / sizeof(float); i++)
-                ((float *)bench.scales)[i] = ldexpf(format_is_mx(format) ? 1 : (float)(129 + 2 * random_below(&state, 60)),
-                                                    -random_below(&state, 1 + trial / 5));
+                ((float *)bench.scales)[i] =
+                    ldexpf(format_is_mx(format) ? 1 : (float)(129 + 2 * random_below(&state, 60)),
+                           -random_below(&state, 1 + trial / 5));
             WeightTile tile = tile_of(format, slice);
             RowSummary plain[STRIP_ROWS], fast[STRIP_ROWS];
             summarize_rows(&tile, false, plain);
@@ -160,8 +165,8 @@ static void compare_paths(const Pass *pass, Group group, const Workspace *space,
             space->operands[i].split.holds &= !plain;
         }
         summarize_rows(&scratch->tile, false, scratch->summaries);
-        multiply_operands(scratch, &(Product){space->operands, space->mid.nominal, group.count, pass->layer->intermediate,
-                                              outs[plain], TILE_ROWS, NULL, NULL});
+        multiply_operands(scratch, &(Product){space->operands, space->mid.nominal, group.count,
+                                              pass->layer->intermediate, outs[plain], TILE_ROWS, NULL, NULL});
     }
     for (int i = 0; i < group.count; i++)
         for (int row = 0; row < scratch->tile.rows; row++)
@@ -178,7 +183,8 @@ static void compare_paths(const Pass *pass, Group group, const Workspace *space,
 
 static int fast_groups(const char *weights, const char *activations) {
     GeneratedCase generated;
-    generated_case_open(&generated, "hidden=128,intermediate=384,experts=2,top_k=2,tokens=14,weights=%s,activations=%s", weights, activations);
+    generated_case_open(&generated, "hidden=128,intermediate=384,experts=2,top_k=2,tokens=14,weights=%s,activations=%s",
+                        weights, activations);
     Recipe recipe = recipe_plain(recipe_unknown());
     Pass pass;
     Error error;
@@ -200,9 +206,16 @@ END_TEST
 
 /* Declining is always right, so no other test would notice if it became the rule. */
 START_TEST(the_usual_pairs_are_not_declined) {
-    static const KeyValue pairs[] = {{"mxfp4", "mxfp4"}, {"mxfp4", "fp8_static"}, {"mxfp4", "bf16"}, {"mxfp8", "mxfp8"},
-                                     {"fp8_block", "fp8_block"}, {"fp8_channel", "fp8_token"}, {"int8_channel", "int8_token"},
-                                     {"int8_block", "int8_block"}, {"int4_g32", "bf16"}, {"uint4_g128", "bf16"}};
+    static const KeyValue pairs[] = {{"mxfp4", "mxfp4"},
+                                     {"mxfp4", "fp8_static"},
+                                     {"mxfp4", "bf16"},
+                                     {"mxfp8", "mxfp8"},
+                                     {"fp8_block", "fp8_block"},
+                                     {"fp8_channel", "fp8_token"},
+                                     {"int8_channel", "int8_token"},
+                                     {"int8_block", "int8_block"},
+                                     {"int4_g32", "bf16"},
+                                     {"uint4_g128", "bf16"}};
     for (size_t i = 0; i < COUNT_OF(pairs) && has_integer_loops(SIMD_AVX2); i++)
         ck_assert_msg(fast_groups(pairs[i].key, pairs[i].value) == 2, "%s with %s", pairs[i].key, pairs[i].value);
 }

@@ -140,7 +140,9 @@ def _adapt_flydsl() -> None:
     """Of a ROCm folder it needs a linker and the device libraries. LLVM has the one, and Triton the others."""
     os.environ["FLYDSL_GPU_ARCH"] = ARCH
     linker = next(filter(None, map(shutil.which, LINKERS)), None)
-    if Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "amdgcn").exists() or not (linker and importlib.util.find_spec("triton")):
+    if Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "amdgcn").exists() or not (
+        linker and importlib.util.find_spec("triton")
+    ):
         return
     rocm = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, rocm)

@@ -30,7 +30,8 @@ typedef struct {
 static void branch(Wave *wave, const Instruction *instruction) {
     const Condition *condition = instruction->detail;
     int tested = condition->tested;
-    if (tested == ALWAYS || (tested == SCC ? wave->scc : (wave_pair(wave, tested) & all_lanes(wave)) != 0) == condition->if_set)
+    if (tested == ALWAYS ||
+        (tested == SCC ? wave->scc : (wave_pair(wave, tested) & all_lanes(wave)) != 0) == condition->if_set)
         jump(wave, instruction, following(instruction) + 4 * sign_extended(instruction->operands[0].bits, 16));
 }
 
@@ -107,8 +108,9 @@ static void set_vskip(Wave *wave, const Instruction *instruction) {
     wave->skips_vector = wave_uniform(wave, operands) >> (wave_uniform(wave, operands + 1) & 31) & 1;
 }
 
-/* The bits of MODE that the instruction names, or 0 if it names another register. Of gfx1250's, one reads as 0 outside a
- * cluster, and one only affects timing; some of aiter's kernels set that on gfx950 too, which has no such register. */
+/* The bits of MODE that the instruction names, or 0 if it names another register. Of gfx1250's, one reads as 0 outside
+ * a cluster, and one only affects timing; some of aiter's kernels set that on gfx950 too, which has no such register.
+ */
 static uint32_t mode_field(Wave *wave, const Instruction *instruction) {
     enum { MODE_REGISTER = 1, SCHED_MODE = 26, CLUSTER_ID = 28 | 6 << 6 | 3 << 11 };
     uint32_t name = instruction->modifiers[MODIFIER_HWREG];

@@ -120,8 +120,11 @@ static void narrow_eight(Wave *wave, const Instruction *instruction) {
         double scale = scale_of(operands[2].kind == OPERAND_VECTOR ? wave->vector[operands[2].index][lane]
                                                                    : (uint32_t)wave_uniform(wave, &operands[2]));
         for (int i = 0, bit = 0; i < 8; i++, bit += narrowing->to->bits) {
-            double value = narrowing->from ? element(*narrowing->from, values[i / 2][lane], i % 2) : float_of_bits(values[i][lane]);
-            codes[bit / 32][lane] |= small_encode(*narrowing->to, value / scale, wave->mode & MODE_SATURATE ? NEAREST_SATURATING : NEAREST) << bit % 32;
+            double value = narrowing->from ? element(*narrowing->from, values[i / 2][lane], i % 2)
+                                           : float_of_bits(values[i][lane]);
+            codes[bit / 32][lane] |=
+                small_encode(*narrowing->to, value / scale, wave->mode & MODE_SATURATE ? NEAREST_SATURATING : NEAREST)
+                << bit % 32;
         }
     }
     for (int row = 0; row < operands[0].width; row++)
@@ -130,6 +133,8 @@ static void narrow_eight(Wave *wave, const Instruction *instruction) {
 
 static const Form EIGHT = {narrow_eight, prepare_eight, 0};
 #define EIGHT_ROW(name, from, to) {"v_cvt_scalef32_pk8_" name, &EIGHT, &(const Narrowing){from, &(to)}},
-#define EIGHT_ROWS(name, to) EIGHT_ROW(name "_f32", NULL, to) EIGHT_ROW(name "_f16", &HALF, to) EIGHT_ROW(name "_bf16", &BRAIN, to)
+#define EIGHT_ROWS(name, to)                                                                                           \
+    EIGHT_ROW(name "_f32", NULL, to) EIGHT_ROW(name "_f16", &HALF, to) EIGHT_ROW(name "_bf16", &BRAIN, to)
 
-const Opcode CONVERSION_OPCODES[] = {OPERATIONS(VECTOR_ROW) EIGHT_ROWS("fp8", E4M3) EIGHT_ROWS("bf8", E5M2) EIGHT_ROWS("fp4", E2M1){0}};
+const Opcode CONVERSION_OPCODES[] = {OPERATIONS(VECTOR_ROW) EIGHT_ROWS("fp8", E4M3) EIGHT_ROWS("bf8", E5M2)
+                                         EIGHT_ROWS("fp4", E2M1){0}};

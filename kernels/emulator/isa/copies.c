@@ -43,7 +43,8 @@ static void run_lanes(Wave *wave, const Instruction *instruction) {
     const uint32_t *places = wave->vector[instruction->operands[stores ? STORED : LOADED].index];
     Access memory;
     flat_addresses(wave, instruction, &memory);
-    Landing landing = {LANDS_BY_CALL, .lanes = wave_pair(wave, EXEC), .finish = finish_lanes, .instruction = instruction};
+    Landing landing = {LANDS_BY_CALL, .lanes = wave_pair(wave, EXEC), .finish = finish_lanes,
+                       .instruction = instruction};
     for (int lane = 0; lane < LANES; lane++) {
         landing.data[LOW_ADDRESSES][lane] = (uint32_t)memory.address[lane];
         landing.data[HIGH_ADDRESSES][lane] = (uint32_t)(memory.address[lane] >> 32);

@@ -69,7 +69,8 @@ static void permute(Wave *wave, const Instruction *instruction) {
     Landing landing = {LANDS_IN_VECTORS, instruction->operands[0].index, 1, .lanes = wave_pair(wave, EXEC)};
     const uint32_t *addresses = row_of(wave, instruction, 1), *data = row_of(wave, instruction, 2);
     for (int lane = 0; lane < LANES; lane++) {
-        int other = (int)((addresses[lane] + instruction->modifiers[MODIFIER_OFFSET]) / 4 % wave->dispatch->target->lanes);
+        int other =
+            (int)((addresses[lane] + instruction->modifiers[MODIFIER_OFFSET]) / 4 % wave->dispatch->target->lanes);
         int from = backward ? other : lane, to = backward ? lane : other;
         if (landing.lanes >> from & 1)
             landing.data[0][to] = data[from];
@@ -93,7 +94,8 @@ static void swizzle(Wave *wave, const Instruction *instruction) {
     landing_issue(wave, instruction, QUEUE_LDS, &landing);
 }
 
-static const Form SWAP = {swap_lanes, NULL, 0}, PERMUTE = {permute, NULL, WITH(OFFSET)}, PERMUTE_ROWS = {permute_rows, resolve_constants, WITH(OP_SEL)};
+static const Form SWAP = {swap_lanes, NULL, 0}, PERMUTE = {permute, NULL, WITH(OFFSET)},
+                  PERMUTE_ROWS = {permute_rows, resolve_constants, WITH(OP_SEL)};
 
 const Opcode LANE_OPCODES[] = {
     {"v_readlane_b32", &(const Form){read_lane, resolve_constants, 0}, NULL},

@@ -33,7 +33,8 @@ static bool prepare(Instruction *instruction, Arena *arena) {
     for (int i = C; i < instruction->operand_count; i++)
         operand_resolve(&operands[i], F32);
     const Shape *shape = instruction->detail;
-    for (Operand *scale = &operands[A_SCALE]; shape->scaled && shape->lanes == 32 && scale < operands + MAX_OPERANDS; scale++)
+    for (Operand *scale = &operands[A_SCALE]; shape->scaled && shape->lanes == 32 && scale < operands + MAX_OPERANDS;
+         scale++)
         if (scale->kind == OPERAND_INTEGER && !scale->bits)
             scale->bits = 0x7F7F7F7F; /* this constant stands for scales of 1 */
         else if (scale->kind != OPERAND_VECTOR)
@@ -179,11 +180,12 @@ static const Form FORM = {run, prepare, WITH_RANGE(OP_SEL, OP_SEL_HI) | WITH_RAN
 
 /* Each comes as 16 × 16 × `deep` and as 32 × 32 × `shallow`. */
 #define ROWS(result, deep, shallow, suffix, a, b, scaled)                                                              \
-    {"v_mfma_" result "_16x16x" #deep "_" suffix, &FORM, &(const Shape){64, 16, deep, {a, b}, scaled}},                    \
+    {"v_mfma_" result "_16x16x" #deep "_" suffix, &FORM, &(const Shape){64, 16, deep, {a, b}, scaled}},                \
         {"v_mfma_" result "_32x32x" #shallow "_" suffix, &FORM, &(const Shape){64, 32, shallow, {a, b}, scaled}},
-#define WMMA(result, depth, suffix, a, b, scaled) \
+#define WMMA(result, depth, suffix, a, b, scaled)                                                                      \
     {"v_wmma_" result "_16x16x" #depth "_" suffix, &FORM, &(const Shape){32, 16, depth, {a, b}, scaled}},
-#define EIGHT_BITS(suffix, a, b) ROWS("f32", 32, 16, suffix, a, b, false) WMMA("f32", 64, suffix, a, b, false) WMMA("f32", 128, suffix, a, b, false)
+#define EIGHT_BITS(suffix, a, b)                                                                                       \
+    ROWS("f32", 32, 16, suffix, a, b, false) WMMA("f32", 64, suffix, a, b, false) WMMA("f32", 128, suffix, a, b, false)
 
 // clang-format off
 const Opcode MATRIX_OPCODES[] = {

@@ -15,7 +15,7 @@ static int compare_names(const void *a, const void *b) {
 static void index_opcodes(void) {
     const Opcode *const families[] = {SCALAR_OPCODES,   CONTROL_OPCODES,    INTEGER_OPCODES,    REAL_OPCODES,
                                       DIVISION_OPCODES, CONVERSION_OPCODES, COMPARISON_OPCODES, PACKED_OPCODES,
-                                      LANE_OPCODES,     MEMORY_OPCODES,     COPY_OPCODES, MATRIX_OPCODES};
+                                      LANE_OPCODES,     MEMORY_OPCODES,     COPY_OPCODES,       MATRIX_OPCODES};
     for (size_t family = 0; family < COUNT_OF(families); family++)
         for (const Opcode *opcode = families[family]; opcode->name; opcode++)
             tsearch(opcode, &by_name, compare_names);

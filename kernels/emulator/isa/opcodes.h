@@ -4,7 +4,8 @@
 #include "kernels/emulator/machine/wave.h"
 
 extern const Opcode SCALAR_OPCODES[], CONTROL_OPCODES[], INTEGER_OPCODES[], REAL_OPCODES[], DIVISION_OPCODES[],
-    CONVERSION_OPCODES[], COMPARISON_OPCODES[], PACKED_OPCODES[], LANE_OPCODES[], MEMORY_OPCODES[], COPY_OPCODES[], MATRIX_OPCODES[];
+    CONVERSION_OPCODES[], COMPARISON_OPCODES[], PACKED_OPCODES[], LANE_OPCODES[], MEMORY_OPCODES[], COPY_OPCODES[],
+    MATRIX_OPCODES[];
 
 /* NULL if the emulator lacks it. */
 const Opcode *opcode_find(const char *name);

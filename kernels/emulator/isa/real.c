@@ -32,8 +32,8 @@ static inline double fraction_of(double value, double largest) {
     X(v_fma_##type, T, T, T, T, traits, fma##f(a, b, c))                                                               \
     X(v_min_##type, T, T, T, NO, 0, least_##C(a, b))                                                                   \
     X(v_max_##type, T, T, T, NO, 0, greatest_##C(a, b))                                                                \
-    X(v_minimum_##type, T, T, T, NO, 0, isunordered(a, b) ? NAN : least_##C(a, b)) \
-    X(v_maximum_##type, T, T, T, NO, 0, isunordered(a, b) ? NAN : greatest_##C(a, b)) \
+    X(v_minimum_##type, T, T, T, NO, 0, isunordered(a, b) ? NAN : least_##C(a, b))                                     \
+    X(v_maximum_##type, T, T, T, NO, 0, isunordered(a, b) ? NAN : greatest_##C(a, b))                                  \
     X(v_trunc_##type, T, T, NO, NO, 0, trunc##f(a))                                                                    \
     X(v_floor_##type, T, T, NO, NO, 0, floor##f(a))                                                                    \
     X(v_ceil_##type, T, T, NO, NO, 0, ceil##f(a))                                                                      \

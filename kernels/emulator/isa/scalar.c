@@ -70,7 +70,7 @@ static int64_t choosing(bool first, int64_t a, int64_t b, bool *scc) {
 #define BITWISE(X, name, expression)                                                                                   \
     X(s_##name##_b32, TESTED, U32, expression)                                                                         \
     X(s_##name##_b64, TESTED, U64, expression)                                                                         \
-    X(s_##name##_saveexec_b32, SAVING_EXEC, U32, expression) \
+    X(s_##name##_saveexec_b32, SAVING_EXEC, U32, expression)                                                           \
     X(s_##name##_saveexec_b64, SAVING_EXEC, U64, expression)
 
 /* The forms with a `k` have a 16-bit constant. */

@@ -116,7 +116,8 @@ static void run_lds(Wave *wave, const Instruction *instruction) {
 static void run_lds_pair(Wave *wave, const Instruction *instruction) {
     const Transfer *transfer = instruction->detail;
     int words = transfer->bytes / 4;
-    Landing landing = {LANDS_IN_VECTORS, instruction->operands[LOADED].index, 2 * words, .lanes = wave_pair(wave, EXEC)};
+    Landing landing = {LANDS_IN_VECTORS, instruction->operands[LOADED].index, 2 * words,
+                       .lanes = wave_pair(wave, EXEC)};
     for (int i = 0; i < 2; i++) {
         Access access;
         spread_within(wave, instruction, LDS_APERTURE,
@@ -149,7 +150,8 @@ static void run_lds_transposed(Wave *wave, const Instruction *instruction) {
     spread_within(wave, instruction, LDS_APERTURE, instruction->modifiers[MODIFIER_OFFSET], &access);
     if (!transfer_load(wave, instruction, &access, loaded))
         return;
-    Landing landing = {LANDS_IN_VECTORS, instruction->operands[LOADED].index, transfer->bytes / 4, .lanes = wave_pair(wave, EXEC)};
+    Landing landing = {LANDS_IN_VECTORS, instruction->operands[LOADED].index, transfer->bytes / 4,
+                       .lanes = wave_pair(wave, EXEC)};
     int count = 1 << __builtin_popcount(transfer->transposed), bits = 8 * transfer->bytes / count;
     for (int first = 0; first < wave->dispatch->target->lanes; first += count)
         for (int row = 0; row < count; row++) {
@@ -174,7 +176,8 @@ static Buffer read_descriptor(const Wave *wave, const Instruction *instruction, 
     if (low >> 48 == SCRATCH_DESCRIPTOR >> 48 && !high) /* its offsets count the bytes of the whole wave */
         return (Buffer){SCRATCH_APERTURE + ((uint32_t)low + offset) / LANES, 0, UINT32_MAX, true};
     if (!is_gfx12(wave->dispatch->target))
-        return (Buffer){(low & low_bits(48)) + offset, low >> 48 & 0x3FFF, (uint32_t)high, !(low >> 63 || high >> 55 & 1)};
+        return (Buffer){(low & low_bits(48)) + offset, low >> 48 & 0x3FFF, (uint32_t)high,
+                        !(low >> 63 || high >> 55 & 1)};
     uint64_t limit = low >> 57 | (high & low_bits(38)) << 7;
     return (Buffer){(low & low_bits(57)) + offset, 0, MIN(limit - MIN(limit, offset), UINT32_MAX),
                     !(high >> 60) && !has_modifier(instruction, MODIFIER_IDXEN)};
@@ -184,7 +187,7 @@ static Buffer read_descriptor(const Wave *wave, const Instruction *instruction, 
 LANE_LOOPS static void run_buffer(Wave *wave, const Instruction *instruction) {
     static const Row zeros;
     Buffer buffer = read_descriptor(wave, instruction, instruction->operands[BASE].index,
- (uint32_t)wave_uniform(wave, &instruction->operands[SCALAR_OFFSET]));
+                                    (uint32_t)wave_uniform(wave, &instruction->operands[SCALAR_OFFSET]));
     if (!buffer.is_plain) {
         wave_lacks(wave, instruction, "swizzled buffers, and on gfx1250 indexed ones");
         return;

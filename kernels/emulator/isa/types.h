@@ -4,15 +4,16 @@
 #include "kernels/emulator/isa/small_floats.h"
 #include "kernels/emulator/machine/instruction.h"
 
-/* B16 and B32 are moved as they are, but take a float's sign modifiers. F16 and BF16 are computed in double, and so rounded once. */
+/* B16 and B32 are moved as they are, but take a float's sign modifiers. F16 and BF16 are computed in double, and so
+ * rounded once. */
 #define TYPES(X)                                                                                                       \
     X(NO, int, 0, 0, value)                                                                                            \
     X(U8, uint8_t, 8, low, value)                                                                                      \
     X(U16, uint16_t, 16, low, value)                                                                                   \
-    X(B16, uint16_t, 16, low, value) \
+    X(B16, uint16_t, 16, low, value)                                                                                   \
     X(I16, int16_t, 16, low, (uint16_t)value)                                                                          \
     X(F16, double, 16, small_decode(HALF, low), small_encode(HALF, value, NEAREST))                                    \
-    X(BF16, double, 16, small_decode(BRAIN, low), small_encode(BRAIN, value, NEAREST)) \
+    X(BF16, double, 16, small_decode(BRAIN, low), small_encode(BRAIN, value, NEAREST))                                 \
     X(U32, uint32_t, 32, low, value)                                                                                   \
     X(B32, uint32_t, 32, low, value)                                                                                   \
     X(I32, int32_t, 32, low, value)                                                                                    \

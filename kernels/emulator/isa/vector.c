@@ -14,7 +14,8 @@ static int arrange_operands(Instruction *instruction, const VectorOperation *ope
     int next = 1, count = 0;
     if (operation->traits & FLAG_OUT)
         operands[FLAG_RESULT] = written[next++];
-    Operand left_out = has_modifier(instruction, MODIFIER_BITOP3) ? (Operand){.kind = OPERAND_INTEGER} : written[RESULT];
+    Operand left_out =
+        has_modifier(instruction, MODIFIER_BITOP3) ? (Operand){.kind = OPERAND_INTEGER} : written[RESULT];
     left_out.bank_of = 1 + RESULT;
     for (; count < 3 && operation->sources[count] != NO; count++)
         operands[SOURCE_0 + count] = next < instruction->operand_count ? written[next++] : left_out;
@@ -190,7 +191,8 @@ static void place_part(Row result, const Row old, Part part, UnusedBits unused) 
     }
 }
 
-static inline __attribute__((always_inline)) void write_result(Wave *wave, const Instruction *instruction, Lanes *lanes, uint64_t active) {
+static inline __attribute__((always_inline)) void write_result(Wave *wave, const Instruction *instruction, Lanes *lanes,
+                                                               uint64_t active) {
     const VectorOperation *operation = instruction->detail;
     const Operand *result = &instruction->operands[RESULT];
     if (result->kind != OPERAND_VECTOR) {
@@ -227,4 +229,5 @@ static bool prepare(Instruction *instruction, Arena *arena) {
     return vector_prepare(instruction, instruction->detail, arena);
 }
 
-const Form VECTOR_FORM = {run, prepare, WITH_RANGE(CLAMP, OP_SEL_HI) | WITH_RANGE(BITOP3, BYTE_SEL) | SDWA_MODIFIERS | DPP_MODIFIERS};
+const Form VECTOR_FORM = {run, prepare,
+                          WITH_RANGE(CLAMP, OP_SEL_HI) | WITH_RANGE(BITOP3, BYTE_SEL) | SDWA_MODIFIERS | DPP_MODIFIERS};

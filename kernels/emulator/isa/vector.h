@@ -5,13 +5,13 @@
 #include "kernels/emulator/isa/types.h"
 
 enum {
-    FLAG_IN = 1,     /* `flag` comes from the lane's bit of the last operand, or of VCC if that is left out */
-    FLAG_OUT = 2,    /* `flag` goes to the lane's bit of the second operand */
-    SATURATES = 4,   /* the expression obeys `is.clamp` */
-    KEEPS_REST = 8,  /* op_sel picks the part of the destination to write, and the rest stays */
-    MIXED = 16,      /* op_sel_hi marks the sources that are fp16 */
+    FLAG_IN = 1,      /* `flag` comes from the lane's bit of the last operand, or of VCC if that is left out */
+    FLAG_OUT = 2,     /* `flag` goes to the lane's bit of the second operand */
+    SATURATES = 4,    /* the expression obeys `is.clamp` */
+    KEEPS_REST = 8,   /* op_sel picks the part of the destination to write, and the rest stays */
+    MIXED = 16,       /* op_sel_hi marks the sources that are fp16 */
     WRITES_HIGH = 32, /* with MIXED */
-    MIXES_BF16 = 64 /* likewise: they are bf16 */
+    MIXES_BF16 = 64   /* likewise: they are bf16 */
 };
 
 typedef struct {

@@ -164,7 +164,8 @@ static bool add_banks(Instruction *instruction) {
         Operand *operand = &instruction->operands[i];
         if (operand->kind != OPERAND_VECTOR)
             continue;
-        operand->index += BANK_REGISTERS * (instruction->banks >> SHIFTS[operand->bank_of ? operand->bank_of - 1U : i] & 3);
+        operand->index +=
+            BANK_REGISTERS * (instruction->banks >> SHIFTS[operand->bank_of ? operand->bank_of - 1U : i] & 3);
         if (operand->index + operand->width > VECTOR_REGISTERS)
             return false;
     }

@@ -10,8 +10,8 @@
 
 /* From llvm-c/Disassembler.h, a stable interface. */
 typedef struct {
-    void *(*create)(const char *triple, const char *cpu, const char *features, void *info, int tag, void *operand_callback,
-                    void *symbol_callback);
+    void *(*create)(const char *triple, const char *cpu, const char *features, void *info, int tag,
+                    void *operand_callback, void *symbol_callback);
     size_t (*disassemble)(void *context, const uint8_t *bytes, uint64_t count, uint64_t address, char *text,
                           size_t size);
     void (*dispose)(void *context);
@@ -60,7 +60,8 @@ static void count_registers(Code *code, const Instruction *instruction) {
 }
 
 /* LLVM 22 decodes a scaled WMMA only if an unused field holds what it would write there. Others write otherwise. */
-static size_t disassemble(const Llvm *llvm, void *context, const uint8_t *bytes, size_t count, char text[LONGEST_LINE]) {
+static size_t disassemble(const Llvm *llvm, void *context, const uint8_t *bytes, size_t count,
+                          char text[LONGEST_LINE]) {
     enum { UNUSED_SHIFT = 18, UNUSED_FIELD = 0x1FF, AS_LLVM_22 = 0x100 };
     size_t length = llvm->disassemble(context, bytes, count, 0, text, LONGEST_LINE);
     uint32_t words[4];
@@ -97,7 +98,8 @@ bool decoder_read(Code *code, const Target *target, Arena *arena, Error *error) 
     const Llvm *llvm = open_llvm(error);
     if (!llvm)
         return false;
-    void *context = llvm->create("amdgcn-amd-amdhsa", target->arch, target->lanes == 32 ? "+real-true16" : "", NULL, 0, NULL, NULL);
+    void *context =
+        llvm->create("amdgcn-amd-amdhsa", target->arch, target->lanes == 32 ? "+real-true16" : "", NULL, 0, NULL, NULL);
     if (!context)
         return FAIL(error, "%s cannot decode %s", MOECHECK_LLVM_LIBRARY, target->arch);
     Instruction *instructions = ARENA_NEW(arena, Instruction, code->words + 1);

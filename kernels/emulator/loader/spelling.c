@@ -47,7 +47,8 @@ static void apply(const Change *changes, size_t count, char text[LONGEST_LINE]) 
         for (char *found = text; (found = strstr(found, change->from)); found += strlen(change->to)) {
             char rest[LONGEST_LINE];
             snprintf(rest, sizeof rest, "%s", found + strlen(change->from));
-            if (snprintf(found, LONGEST_LINE - (found - text), "%s%s", change->to, rest) >= LONGEST_LINE - (found - text))
+            if (snprintf(found, LONGEST_LINE - (found - text), "%s%s", change->to, rest) >=
+                LONGEST_LINE - (found - text))
                 return;
         }
 }

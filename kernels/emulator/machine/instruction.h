@@ -52,8 +52,8 @@ typedef struct {
     X(SC0, "sc0", FLAG)                                                                                                \
     X(SC1, "sc1", FLAG)                                                                                                \
     X(NT, "nt", FLAG)                                                                                                  \
-    X(TH, "th", IGNORED) \
-    X(SCALE_OFFSET, "scale_offset", FLAG) \
+    X(TH, "th", IGNORED)                                                                                               \
+    X(SCALE_OFFSET, "scale_offset", FLAG)                                                                              \
     X(VMCNT, "vmcnt", NUMBER)                                                                                          \
     X(LGKMCNT, "lgkmcnt", NUMBER)                                                                                      \
     X(EXPCNT, "expcnt", NUMBER)                                                                                        \
@@ -65,11 +65,11 @@ typedef struct {
     X(NEG_LO, "neg_lo", BITS)                                                                                          \
     X(NEG_HI, "neg_hi", BITS)                                                                                          \
     X(BITOP3, "bitop3", NUMBER)                                                                                        \
-    X(BYTE_SEL, "byte_sel", NUMBER) \
+    X(BYTE_SEL, "byte_sel", NUMBER)                                                                                    \
     X(CBSZ, "cbsz", NUMBER)                                                                                            \
     X(BLGP, "blgp", NUMBER)                                                                                            \
-    X(A_SCALE_ROW, "matrix_a_scale", NUMBER) \
-    X(B_SCALE_ROW, "matrix_b_scale", NUMBER) \
+    X(A_SCALE_ROW, "matrix_a_scale", NUMBER)                                                                           \
+    X(B_SCALE_ROW, "matrix_b_scale", NUMBER)                                                                           \
     X(DST_SEL, "dst_sel", PART)                                                                                        \
     X(DST_UNUSED, "dst_unused", UNUSED)                                                                                \
     X(SRC0_SEL, "src0_sel", PART)                                                                                      \
@@ -77,7 +77,7 @@ typedef struct {
     X(ROW_MASK, "row_mask", NUMBER)                                                                                    \
     X(BANK_MASK, "bank_mask", NUMBER)                                                                                  \
     X(BOUND_CTRL, "bound_ctrl", NUMBER)                                                                                \
-    X(FI, "fi", NUMBER) \
+    X(FI, "fi", NUMBER)                                                                                                \
     X(QUAD_PERM, "quad_perm", PAIRS)                                                                                   \
     X(ROW_SHL, "row_shl", NUMBER)                                                                                      \
     X(ROW_SHR, "row_shr", NUMBER)                                                                                      \
@@ -89,7 +89,7 @@ typedef struct {
     X(ROW_MIRROR, "row_mirror", FLAG)                                                                                  \
     X(ROW_HALF_MIRROR, "row_half_mirror", FLAG)                                                                        \
     X(ROW_BCAST, "row_bcast", NUMBER)                                                                                  \
-    X(ROW_XMASK, "row_xmask", NUMBER) \
+    X(ROW_XMASK, "row_xmask", NUMBER)                                                                                  \
     X(ROW_NEWBCAST, "row_newbcast", NUMBER)
 
 #define MODIFIER_NAME(name, spelling, syntax) MODIFIER_##name,
@@ -123,8 +123,8 @@ enum { MAX_OPERANDS = 6 };
 struct Instruction {
     void (*run)(Wave *wave, const Instruction *instruction);
     const void *detail;
-    bool is_vector; /* s_setvskip skips it */
-    uint8_t banks;  /* what s_set_vgpr_msb last set, in the order of the code */
+    bool is_vector;             /* s_setvskip skips it */
+    uint8_t banks;              /* what s_set_vgpr_msb last set, in the order of the code */
     const Instruction *partner; /* the second half of a dual instruction */
     int operand_count;
     Operand operands[MAX_OPERANDS];

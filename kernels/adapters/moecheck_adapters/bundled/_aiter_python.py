@@ -67,8 +67,12 @@ def tuned_rows(arch: str, units: int) -> Any:
     pandas, configs = importlib.import_module("pandas"), Path(sys.modules["aiter"].__path__[0], "configs")
     paths = [configs / "tuned_fmoe.csv", *sorted(configs.glob("model_configs/*tuned_fmoe*.csv"))]
     paths = [Path(path) for path in os.environ.get("AITER_CONFIG_FMOE", "").split(":") if path] or paths
-    rows = pandas.concat([pandas.read_csv(path).assign(origin=path.name) for path in paths if "untuned" not in path.name])
-    rows = rows.assign(gfx=rows.get("gfx", arch)).fillna({"xbf16": 0, "flat": 0, "run_1stage": 0, "ksplit": 0, "gfx": arch})
+    rows = pandas.concat(
+        [pandas.read_csv(path).assign(origin=path.name) for path in paths if "untuned" not in path.name]
+    )
+    rows = rows.assign(gfx=rows.get("gfx", arch)).fillna(
+        {"xbf16": 0, "flat": 0, "run_1stage": 0, "ksplit": 0, "gfx": arch}
+    )
     return rows[(rows.cu_num == units) & (rows.gfx == arch)]
 
 
