@@ -1,6 +1,7 @@
 #include "ref/format/dequantize.h"
 
 #include "base/numeric.h"
+#include "ref/format/code_value.h"
 #include "ref/format/dequantize_mxfp4.h"
 #include "ref/format/dequantize_plain.h"
 #include "ref/format/rounding.h"
@@ -8,20 +9,6 @@
 enum { CACHE_LINE = 64, PREFETCH_ROWS = 8 };
 
 typedef uint32_t UnalignedWord __attribute__((aligned(1), may_alias));
-
-/* Arithmetic rather than tables, so that these vectorise. */
-ALWAYS_INLINE float e2m1_value(uint32_t code) {
-    uint32_t magnitude = code & 7;
-    uint32_t bits = magnitude < 2 ? magnitude * (126U << 23) : (magnitude << 22) + (126U << 23);
-    return float_from_bits(bits | (code & 8) << 28);
-}
-
-ALWAYS_INLINE float e4m3_value(uint32_t code) {
-    int32_t magnitude = (int32_t)(code & 0x7F);
-    float normal = float_from_bits(((uint32_t)magnitude << 20) + (120U << 23));
-    float value = magnitude < 8 ? (float)magnitude * 0x1p-9F : magnitude == 0x7F ? NAN : normal;
-    return code & 0x80 ? -value : value;
-}
 
 ALWAYS_INLINE float code_at(FastPath path, const uint8_t *codes, int column) {
     if (path == FAST_MXFP4)
@@ -166,7 +153,7 @@ VECTORISED(extern, summarize_rows, (const WeightTile *tile, bool wants_grain, Ro
            (tile, wants_grain, summaries))
 
 /* Reads one 32-bit word of each row at a time, and keeps it while the columns stay within it. */
-ALWAYS_INLINE void gather_columns(int code_bits, const WeightTile *tile, int row, const int *columns, int count,
+ALWAYS_INLINE void gather_columns(Element element, const WeightTile *tile, int row, const int *columns, int count,
                                   const float *factors, float (*restrict out)[LANES]) {
     PackedRow first = packed_row(tile, row);
     size_t row_bytes = weight_row_bytes(tile->format, tile->columns);
@@ -174,7 +161,7 @@ ALWAYS_INLINE void gather_columns(int code_bits, const WeightTile *tile, int row
     uint32_t words[LANES] = {0};
     float scales[LANES] = {0};
     for (int i = 0, held_word = -1, block_end = 0; i < count; i++) {
-        int word = columns[i] * code_bits / 32, shift = columns[i] * code_bits % 32;
+        int word = columns[i] * code_bits(element) / 32, shift = columns[i] * code_bits(element) % 32;
         if (word != held_word)
             for (int lane = 0; lane < LANES; lane++)
                 memcpy(&words[lane], first.codes + lane * row_bytes + 4 * word, 4);
@@ -186,26 +173,20 @@ ALWAYS_INLINE void gather_columns(int code_bits, const WeightTile *tile, int row
                 scales[lane] = first.scales[lane * row_scales + block] * factors[lane];
         }
 #pragma omp simd
-        for (int lane = 0; lane < LANES; lane++) {
-            uint32_t code = words[lane] >> shift;
-            float value = code_bits == 4   ? e2m1_value(code)
-                          : code_bits == 8 ? e4m3_value(code)
-                                           : float_from_bits(code << 16);
-            out[i][lane] = value * scales[lane];
-        }
+        for (int lane = 0; lane < LANES; lane++)
+            out[i][lane] = code_value(element, words[lane] >> shift) * scales[lane];
     }
 }
 
 ALWAYS_INLINE void dequantize_columns_body(const WeightTile *tile, int row, const int *columns, int count,
                                            const float *factors, float (*out)[LANES]) {
-    if (tile->format->fast == FAST_MXFP4)
-        gather_columns(4, tile, row, columns, count, factors, out);
-    else if (tile->format->fast == FAST_BF16)
-        gather_columns(16, tile, row, columns, count, factors, out);
-    else if (tile->format->fast == FAST_E4M3)
-        gather_columns(8, tile, row, columns, count, factors, out);
-    else
+    if (tile->format->fast == FAST_BF16)
+        gather_columns(ELEMENT_BF16, tile, row, columns, count, factors, out);
+    else if (tile->format->has_zeros)
         plain_columns(tile, row, columns, count, factors, out);
+    else
+        FOR_SMALL_CODE(tile->format->code, plain_columns(tile, row, columns, count, factors, out), gather_columns, tile,
+                       row, columns, count, factors, out);
 }
 VECTORISED(extern, dequantize_columns,
            (const WeightTile *tile, int row, const int *columns, int count, const float *factors, float (*out)[LANES]),

@@ -111,9 +111,7 @@ void pack_code(Element element, uint8_t *codes, size_t index, unsigned code) {
 }
 
 uint8_t e8m0_encode(float scale) {
-    uint32_t bits;
-    memcpy(&bits, &scale, sizeof bits);
-    return (uint8_t)(bits >> 23);
+    return (uint8_t)(float_bits(scale) >> 23);
 }
 
 uint16_t bf16_from_double(double value) {

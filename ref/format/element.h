@@ -52,6 +52,12 @@ unsigned element_encode(Element element, double value, Ties ties, bool saturate)
 unsigned packed_code(Element element, const uint8_t *codes, size_t index);
 void pack_code(Element element, uint8_t *codes, size_t index, unsigned code);
 
+static inline uint32_t float_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 static inline float float_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);

@@ -24,6 +24,7 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
         .summaries = ARENA_NEW(arena, RowSummary, TILE_ROWS),
         .bias = ARENA_NEW(arena, float, TILE_ROWS),
         .slice = ARENA_NEW(arena, double, MAX(TILE_ROWS * PACKED_COLUMNS, SMALL_SLICE_ROWS * LONG_COLUMNS)),
+        .split_slices = ARENA_NEW(arena, SplitSlice, operands),
         .block_sums = ARENA_NEW(arena, double, results),
         .unpromoted = ARENA_NEW(arena, double, results),
         .scale_radius = ARENA_NEW(arena, double, results),
@@ -84,21 +85,25 @@ static bool is_split(const Product *product, int first, int columns, int length)
 static void multiply_in_integers(const ProductScratch *scratch, const Product *product, int first, int columns,
                                  double *out, size_t stride) {
     const WeightTile *tile = &scratch->tile;
-    for (int column = first; column < first + columns; column += SPLIT_COLUMNS)
+    for (int i = 0; i < product->count; i++)
+        memset(out + i * stride, 0, (size_t)tile->rows * sizeof *out);
+    for (int column = first; column < first + columns; column += SPLIT_COLUMNS) {
+        for (int i = 0; i < product->count; i++)
+            scratch->split_slices[i] =
+                split_slice_of(&product->operands[i].split, product->values + (size_t)i * product->length, column);
         for (int row = 0; row < tile->rows; row += STRIP_ROWS) {
             TileSlice slice = {row, MIN(STRIP_ROWS, tile->rows - row), column,
                                MIN(SPLIT_COLUMNS, first + columns - column)};
             Strip strip;
-            strip_of_codes(&strip, tile, slice, scratch->summaries);
-            if (!strip.holds) {
+            strip_fill(&strip, tile, slice, scratch->summaries);
+            if (strip.holds) {
+                split_multiply(scratch->split_slices, product->count, &strip, slice, out, stride);
+            } else {
                 dequantize_slice(tile, slice, scratch->slice, scratch->summaries);
-                strip_of_values(&strip, tile, slice, scratch->slice);
+                multiply_slice(scratch, product, slice, true, out, stride);
             }
-            if (strip.holds)
-                split_multiply(product->operands, product->count, &strip, slice, column > first, out, stride);
-            else
-                multiply_slice(scratch, product, slice, column > first, out, stride);
         }
+    }
 }
 
 /* out[operand][row] = Σ values[operand][column] × weight[row][column], over `columns` from `first`. With `squared`,

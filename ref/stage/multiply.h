@@ -1,6 +1,7 @@
 /* Operands times one tile of an expert's matrix, in fp64 on OpenBLAS or in integers. */
 #pragma once
 
+#include "ref/stage/operand.h"
 #include "ref/stage/split_product.h"
 #include "ref/stage/spread.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     RowSummary *summaries;
     float *bias;
     double *slice;
+    SplitSlice *split_slices; /* [operands] */
     /* Each [operands][TILE_ROWS]: see multiply_in_blocks. */
     double *block_sums, *unpromoted, *block_squares, *scale_radius;
     double *term_squares; /* likewise: Σ (value × weight)² */

@@ -27,6 +27,39 @@ Split split_at(Split room, size_t row, int columns) {
                    .starts = room.starts + row * (slice_count(columns) + 1)};
 }
 
+/* These take a whole slice, padded with zeros. */
+ALWAYS_INLINE SliceSize split_measure(const double *values) {
+    enum { WIDTH = 16 };
+    double squares[WIDTH] = {0}, largest[WIDTH] = {0}, square_sum = 0, max = 0;
+    for (int first = 0; first < SPLIT_COLUMNS; first += WIDTH)
+#pragma omp simd
+        for (int i = 0; i < WIDTH; i++) {
+            squares[i] += values[first + i] * values[first + i];
+            largest[i] = greater(largest[i], fabs(values[first + i]));
+        }
+#pragma omp simd reduction(+ : square_sum) reduction(max : max)
+    for (int i = 0; i < WIDTH; i++) {
+        square_sum += squares[i];
+        max = greater(max, largest[i]);
+    }
+    return (SliceSize){square_sum, max};
+}
+
+/* Leaves in `left`, which may be `values`, what the integers do not hold, and returns whether that is anything. */
+ALWAYS_INLINE bool split_round(const double *values, double unit, int16_t *restrict integers, double *left) {
+    const double shifter = 0x1.8p52,
+                 per_unit = 1 / unit; /* adding it rounds, and leaves the integer in the lowest bits */
+    uint64_t any = 0;
+#pragma omp simd reduction(| : any)
+    for (int i = 0; i < SPLIT_COLUMNS; i++) {
+        double shifted = values[i] * per_unit + shifter;
+        integers[i] = (int16_t)double_bits(shifted);
+        left[i] = values[i] - (shifted - shifter) * unit;
+        any |= double_bits(left[i]);
+    }
+    return any << 1;
+}
+
 ALWAYS_INLINE void list_pairs(Plane *plane) {
     int count = 0;
     for (int pair = 0; pair < SPLIT_PAIRS; pair++) {

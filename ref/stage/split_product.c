@@ -42,63 +42,54 @@ static Loops choose_loops(void) {
 }
 
 bool split_pays(const Format *format, int operands) {
-    enum { LEAST_FOR_VALUES = 12 }; /* strip_of_values is the slower way */
-    bool has_whole_codes = format->fast == FAST_MXFP4 || (element_is_integer(format->code) && !format->has_zeros);
-    return choose_loops().dense && operands >= (has_whole_codes ? LEAST_OPERANDS : LEAST_FOR_VALUES) &&
-           format_is_scaled(format) && !format->has_tensor_scale;
+    return choose_loops().dense && operands >= LEAST_OPERANDS && strip_takes(format);
 }
 
-/* Adds the rest of one operand's slice to the sums of its dense plane, and scales them. */
-ALWAYS_INLINE void finish_operand(const Strip *strip, const Plane *first, const Plane *end, Loops loops, Sums sums,
-                                  int rows, double *restrict out) {
-    double totals[STRIP_ROWS];
-#pragma omp simd
-    for (int row = 0; row < STRIP_ROWS; row++)
-        totals[row] = sums[row] * first->unit;
-    for (const Plane *plane = first + 1; plane < end; plane++) {
-        loops.sparse(strip, plane, sums);
-#pragma omp simd
-        for (int row = 0; row < STRIP_ROWS; row++)
-            totals[row] += sums[row] * plane->unit;
-    }
+SplitSlice split_slice_of(const Split *split, const double *values, int column) {
+    const int *start = split->starts + column / SPLIT_COLUMNS;
+    return (SplitSlice){split->planes + start[0], split->planes + start[1], values + column};
+}
+
+ALWAYS_INLINE void add_scaled(const Strip *strip, const Sums sums, double unit, int rows, double *restrict out) {
     if (rows == STRIP_ROWS) /* apart, so that it is unrolled */
+#pragma omp simd
         for (int row = 0; row < STRIP_ROWS; row++)
-            out[row] += totals[row] * strip->units[row];
+            out[row] += sums[row] * unit * strip->units[row];
     else
         for (int row = 0; row < rows; row++)
-            out[row] += totals[row] * strip->units[row];
-    for (const Remainder *rest = strip->remainders; rest < strip->remainders + strip->remainder_count; rest++) {
-        double value = 0;
-        for (const Plane *plane = first; plane < end; plane++)
-            value += plane->integers[rest->column] * plane->unit;
-        out[rest->row] += rest->value * value;
-    }
+            out[row] += sums[row] * unit * strip->units[row];
 }
 
-ALWAYS_INLINE void split_multiply_body(const Operand *operands, int count, const Strip *strip, TileSlice slice,
-                                       bool adds, double *out, size_t stride) {
+ALWAYS_INLINE void split_multiply_body(const SplitSlice *operands, int count, const Strip *strip, TileSlice slice,
+                                       double *out, size_t stride) {
     Loops loops = choose_loops();
-    int index = slice.column / SPLIT_COLUMNS;
+    out += slice.row;
     for (int first = 0; first < count; first += AT_ONCE) {
         const Plane *planes[AT_ONCE];
         for (int i = 0; i < AT_ONCE; i++) {
-            const Split *split = &operands[MIN(first + i, count - 1)].split;
-            planes[i] = split->planes + split->starts[index];
-            for (int row = 0; row < STRIP_ROWS; row += 8) /* it arrives while the sums are made */
-                __builtin_prefetch(out + MIN(first + i, count - 1) * stride + slice.row + row);
+            int operand = MIN(first + i, count - 1);
+            planes[i] = operands[operand].first;
+            for (int row = 0; row < STRIP_ROWS; row += 8) /* these arrive while the sums are made */
+                __builtin_prefetch(out + operand * stride + row);
+            for (int rest = 0; rest < strip->remainder_count; rest++)
+                __builtin_prefetch(operands[operand].values + strip->remainders[rest].column);
+            for (size_t byte = 0; byte < sizeof(Plane); byte += 64)
+                __builtin_prefetch((const char *)operands[MIN(operand + AT_ONCE, count - 1)].first + byte);
         }
         _Alignas(64) Sums sums[AT_ONCE];
         loops.dense(strip, planes, CEIL_DIV(slice.columns, 2), sums);
         for (int i = 0; i < MIN(AT_ONCE, count - first); i++) {
-            const Split *split = &operands[first + i].split;
-            double *own = out + (first + i) * stride + slice.row;
-            if (!adds)
-                memset(own, 0, slice.rows * sizeof *own);
-            finish_operand(strip, planes[i], split->planes + split->starts[index + 1], loops, sums[i], slice.rows, own);
+            double *own = out + (first + i) * stride;
+            add_scaled(strip, sums[i], planes[i]->unit, slice.rows, own);
+            for (const Plane *plane = planes[i] + 1; plane < operands[first + i].end; plane++) {
+                loops.sparse(strip, plane, sums[i]);
+                add_scaled(strip, sums[i], plane->unit, slice.rows, own);
+            }
+            for (const Remainder *rest = strip->remainders; rest < strip->remainders + strip->remainder_count; rest++)
+                own[rest->row] += rest->value * operands[first + i].values[rest->column];
         }
     }
 }
 VECTORISED(extern, split_multiply,
-           (const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds, double *out,
-            size_t stride),
-           (operands, count, strip, slice, adds, out, stride))
+           (const SplitSlice *operands, int count, const Strip *strip, TileSlice slice, double *out, size_t stride),
+           (operands, count, strip, slice, out, stride))

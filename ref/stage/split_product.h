@@ -2,12 +2,18 @@
  * and nothing is rounded until the slices' sums are scaled and added, in fp64. */
 #pragma once
 
-#include "ref/stage/operand.h"
 #include "ref/stage/strip.h"
 
 /* Whether so many operands, with such weights, are worth splitting on this CPU. */
 bool split_pays(const Format *format, int operands);
 
-/* out[operand][row] = Σ value × weight over the slice, or that is added to it. Every operand's split holds. */
-void split_multiply(const Operand *operands, int count, const Strip *strip, TileSlice slice, bool adds, double *out,
+/* One slice of an operand whose split holds. */
+typedef struct {
+    const Plane *first, *end;
+    const double *values;
+} SplitSlice;
+SplitSlice split_slice_of(const Split *split, const double *values, int column);
+
+/* out[operand][row] += Σ value × weight over the slice. */
+void split_multiply(const SplitSlice *operands, int count, const Strip *strip, TileSlice slice, double *out,
                     size_t stride);

@@ -21,8 +21,6 @@ typedef struct {
     bool holds; /* false if the weights have too many bits */
 } Strip;
 
-/* For codes that are small integers already. If the strip holds, the summaries have been added to as by
- * dequantize_slice. */
-void strip_of_codes(Strip *strip, const WeightTile *tile, TileSlice slice, RowSummary *summaries);
-/* For any, from what dequantize_slice wrote. */
-void strip_of_values(Strip *strip, const WeightTile *tile, TileSlice slice, const double *values);
+bool strip_takes(const Format *format);
+/* If the strip holds, the summaries have been added to as by dequantize_slice, though squares are added in fp32. */
+void strip_fill(Strip *strip, const WeightTile *tile, TileSlice slice, RowSummary *summaries);

@@ -3,12 +3,12 @@
 #include "tests/support/check_main.h"
 #include "tests/support/generated_case.h"
 
-enum { MOST_OPERANDS = 13 };
-#define UNWRITTEN 12345.0
+enum { MOST_OPERANDS = 13, BLOCKS = SPLIT_COLUMNS / MX_BLOCK };
+#define BESIDE 12345.0
 
 typedef struct {
-    uint8_t codes[STRIP_ROWS + 1][SPLIT_COLUMNS];
-    float scales[STRIP_ROWS][SPLIT_COLUMNS / MX_BLOCK];
+    uint8_t codes[(STRIP_ROWS + 1) * SPLIT_COLUMNS];
+    float scales[STRIP_ROWS * BLOCKS], zeros[STRIP_ROWS * BLOCKS];
     double weights[STRIP_ROWS * SPLIT_COLUMNS], values[MOST_OPERANDS][SPLIT_COLUMNS];
     Strip strip;
 } Bench;
@@ -19,65 +19,81 @@ static bool has_integer_loops(SimdLevel level) {
     return simd_level() == level && split_pays(WEIGHTS_MXFP4, MOST_OPERANDS);
 }
 
+/* Fills the strip, and the weights by the plain decoder. Returns whether the strip holds. */
+static bool fills(const Format *format, TileSlice slice) {
+    WeightTile tile = {format, slice.rows, slice.columns, bench.codes, bench.scales, bench.zeros};
+    RowSummary plain[STRIP_ROWS], fast[STRIP_ROWS];
+    summarize_rows(&tile, false, plain);
+    summarize_rows(&tile, false, fast);
+    dequantize_slice(&tile, slice, bench.weights, plain);
+    strip_fill(&bench.strip, &tile, slice, fast);
+    int wrong = 0;
+    for (int row = 0; bench.strip.holds && row < slice.rows; row++)
+        wrong += fast[row].max != plain[row].max || fast[row].grain != plain[row].grain ||
+                 !(fabs(fast[row].square_sum - plain[row].square_sum) <= 0x1p-20 * plain[row].square_sum);
+    ck_assert_int_eq(wrong, 0);
+    return bench.strip.holds;
+}
+
 /* The data are such that plain sums are exact too. Returns whether every operand was split. */
 static bool multiplies_exactly(const Format *format, TileSlice slice, int count, double scale) {
     Arena arena = {0};
     Split room = split_allocate((size_t)count, slice.columns, &arena);
-    Operand operands[MOST_OPERANDS];
+    SplitSlice operands[MOST_OPERANDS];
     double out[MOST_OPERANDS][STRIP_ROWS + 1];
     bool holds = true;
-    for (int i = 0; i < count; i++) {
-        operands[i].split = split_at(room, (size_t)i, slice.columns);
-        split_row(&operands[i].split, bench.values[i], slice.columns,
-                  &(Splitting){scale, 0, split_limits(format).activations});
-        holds &= operands[i].split.holds;
+    for (int i = 0; holds && i < count; i++) {
+        Split split = split_at(room, (size_t)i, slice.columns);
+        split_row(&split, bench.values[i], slice.columns, &(Splitting){scale, 0, split_limits(format).activations});
+        holds = split.holds;
+        operands[i] = split_slice_of(&split, bench.values[i], 0);
         for (int row = 0; row <= STRIP_ROWS; row++)
-            out[i][row] = UNWRITTEN;
+            out[i][row] = row < slice.rows ? 0 : BESIDE;
     }
     if (holds)
-        split_multiply(operands, count, &bench.strip, slice, false, (double *)out, STRIP_ROWS + 1);
+        split_multiply(operands, count, &bench.strip, slice, (double *)out, STRIP_ROWS + 1);
     int wrong = 0;
     for (int i = 0; holds && i < count; i++)
         for (int row = 0; row <= STRIP_ROWS; row++) {
             double sum = 0;
             for (int k = 0; row < slice.rows && k < slice.columns; k++)
                 sum += bench.values[i][k] * bench.weights[row * slice.columns + k];
-            wrong += out[i][row] != (row < slice.rows ? sum : UNWRITTEN);
+            wrong += out[i][row] != (row < slice.rows ? sum : BESIDE);
         }
     ck_assert_int_eq(wrong, 0);
     arena_free(&arena);
     return holds;
 }
 
-static WeightTile tile_of(const Format *format, TileSlice slice) {
-    return (WeightTile){format, slice.rows, slice.columns, (uint8_t *)bench.codes, (float *)bench.scales, NULL};
-}
-
 /* Parallel vectors reach the bound of Cauchy and Schwarz, and the sizes step through each rounding of the units. */
 START_TEST(no_sum_overflows_where_nothing_cancels) {
-    const Format *const formats[] = {WEIGHTS_MXFP4, WEIGHTS_MXFP8, format_find(WEIGHT_FORMATS, "int4_g32")};
+    const Format *const formats[] = {WEIGHTS_MXFP4, WEIGHTS_MXFP8, format_find(WEIGHT_FORMATS, "int4_g32"),
+                                     format_find(WEIGHT_FORMATS, "int8_channel")};
     TileSlice slice = {0, STRIP_ROWS, 0, SPLIT_COLUMNS};
     for (SimdLevel level = SIMD_AVX2; level <= SIMD_AVX512 && has_integer_loops(level); level++)
-        for (size_t format = 0; format < COUNT_OF(formats); format++)
+        for (const Format *const *format = formats; format < formats + COUNT_OF(formats); format++)
             for (int size = 256; size < 512; size += 3) {
+                size_t row_bytes = weight_row_bytes(*format, SPLIT_COLUMNS);
+                for (int row = 0; row < STRIP_ROWS; row++) {
+                    int code = (4 * row + size % 4) % 127 + row % 2 * 128;
+                    memset(bench.codes + row * row_bytes, row_bytes < SPLIT_COLUMNS ? row % 16 * 17 : code, row_bytes);
+                }
+                for (size_t i = 0; i < COUNT_OF(bench.scales); i++)
+                    bench.scales[i] = format_is_mx(*format) ? 1 : (float)(129 + size % 64 * 2);
                 for (int k = 0; k < SPLIT_COLUMNS; k++) {
-                    for (int row = 0; row < STRIP_ROWS; row++)
-                        bench.weights[row * SPLIT_COLUMNS + k] = (row % 2 ? -1 : 1) * (128 + 4 * row + size % 4);
                     bench.values[0][k] = size;
                     bench.values[1][k] = k ? 0 : -size;
                 }
-                WeightTile tile = tile_of(formats[format], slice);
-                strip_of_values(&bench.strip, &tile, slice, bench.weights);
-                ck_assert(bench.strip.holds && multiplies_exactly(formats[format], slice, 2, 1));
+                ck_assert(fills(*format, slice) && multiplies_exactly(*format, slice, 2, 1));
             }
 }
 END_TEST
 
-/* Four bits each, and one in `rarity` far smaller than the rest. */
-static void fill(uint64_t *state, double *values, int count, int rarity, double scale) {
-    for (int i = 0; i < count; i++)
+/* Four bits each, and one in three far smaller than the rest. */
+static void draw_values(uint64_t *state, double *values, double scale) {
+    for (int i = 0; i < SPLIT_COLUMNS; i++)
         values[i] =
-            scale * ldexp(random_below(state, 31) - 15, random_below(state, rarity) ? 0 : -12 - random_below(state, 6));
+            scale * ldexp(random_below(state, 31) - 15, random_below(state, 3) ? 0 : -12 - random_below(state, 6));
 }
 
 START_TEST(small_values_on_both_sides_are_exact_at_any_size) {
@@ -85,15 +101,19 @@ START_TEST(small_values_on_both_sides_are_exact_at_any_size) {
     int remainders = 0;
     for (SimdLevel level = SIMD_AVX2; level <= SIMD_AVX512 && has_integer_loops(level); level++) {
         for (int trial = 0; trial < 100; trial++) {
-            TileSlice slice = {0, 1 + random_below(&state, STRIP_ROWS), 0, 1 + random_below(&state, SPLIT_COLUMNS)};
+            TileSlice slice = {0, 1 + random_below(&state, STRIP_ROWS), 0,
+                               MX_BLOCK * (1 + random_below(&state, BLOCKS))};
             int count = 1 + random_below(&state, MOST_OPERANDS);
             double scale = ldexp(3, random_below(&state, 200) - 100);
-            fill(&state, bench.weights, slice.rows * slice.columns, 300, 0x1p-30);
+            for (size_t i = 0; i < sizeof bench.codes; i++)
+                bench.codes[i] =
+                    (random_below(&state, 300) ? 96 + random_below(&state, 31) : random_below(&state, 16)) +
+                    128 * random_below(&state, 2);
+            for (size_t i = 0; i < COUNT_OF(bench.scales); i++)
+                bench.scales[i] = ldexpf(1, trial - 50 + random_below(&state, 2));
             for (int i = 0; i < count; i++)
-                fill(&state, bench.values[i], slice.columns, 3, i % 7 == 6 ? 0 : scale);
-            WeightTile tile = tile_of(WEIGHTS_MXFP8, slice);
-            strip_of_values(&bench.strip, &tile, slice, bench.weights);
-            ck_assert(bench.strip.holds && multiplies_exactly(WEIGHTS_MXFP8, slice, count, scale));
+                draw_values(&state, bench.values[i], i % 7 == 6 ? 0 : scale);
+            ck_assert(fills(WEIGHTS_MXFP8, slice) && multiplies_exactly(WEIGHTS_MXFP8, slice, count, scale));
             remainders += bench.strip.remainder_count;
         }
         ck_assert_int_gt(remainders, 100);
@@ -102,7 +122,8 @@ START_TEST(small_values_on_both_sides_are_exact_at_any_size) {
 END_TEST
 
 START_TEST(codes_give_the_plain_decoders_weights_or_are_declined) {
-    static const char *const names[] = {"mxfp4", "int4_channel", "int4_g32", "int4_g64", "int8_channel", "int8_block"};
+    static const char *const names[] = {"mxfp4",        "int4_channel", "int4_g32",  "int4_g64",
+                                        "int8_channel", "int8_block",   "uint4_g128"};
     uint64_t state = 2;
     for (size_t name = 0;
          name < COUNT_OF(names) && (has_integer_loops(SIMD_AVX512 - name % 2) || has_integer_loops(SIMD_AVX2));
@@ -112,24 +133,18 @@ START_TEST(codes_give_the_plain_decoders_weights_or_are_declined) {
         for (int trial = 0; trial < trials; trial++) {
             TileSlice slice = {0, 1 + random_below(&state, STRIP_ROWS), 0, 64 << random_below(&state, 2)};
             for (size_t i = 0; i < sizeof bench.codes; i++)
-                ((uint8_t *)bench.codes)[i] = trial % 3 ? random_below(&state, 256) : trial % 2 ? 0x88 : 0x77;
-            for (size_t i = 0; i < sizeof bench.scales / sizeof(float); i++)
-                ((float *)bench.scales)[i] =
-                    ldexpf(format_is_mx(format) ? 1 : (float)(129 + 2 * random_below(&state, 60)),
-                           -random_below(&state, 1 + trial / 5));
-            WeightTile tile = tile_of(format, slice);
-            RowSummary plain[STRIP_ROWS], fast[STRIP_ROWS];
-            summarize_rows(&tile, false, plain);
-            summarize_rows(&tile, false, fast);
-            dequantize_slice(&tile, slice, bench.weights, plain);
-            strip_of_codes(&bench.strip, &tile, slice, fast);
-            if (!bench.strip.holds)
+                bench.codes[i] = trial % 3 ? random_below(&state, 256) : trial % 2 ? 0x88 : 0x77;
+            for (size_t i = 0; i < COUNT_OF(bench.scales); i++) {
+                bench.scales[i] = ldexpf(format_is_mx(format) ? 1 : (float)(129 + 2 * random_below(&state, 60)),
+                                         -random_below(&state, 1 + trial / 4));
+                bench.zeros[i] = (float)random_below(&state, 16);
+            }
+            if (!fills(format, slice))
                 continue;
             held++;
-            ck_assert_mem_eq(plain, fast, slice.rows * sizeof *plain);
             for (int k = 0; k < SPLIT_COLUMNS; k++)
                 bench.values[0][k] = 255;
-            fill(&state, bench.values[1], SPLIT_COLUMNS, 3, 1);
+            draw_values(&state, bench.values[1], 1);
             ck_assert(multiplies_exactly(format, slice, 2, 1));
         }
         ck_assert(format->block % SPLIT_COLUMNS ? held > 5 && held < trials : held == trials);
@@ -138,16 +153,22 @@ START_TEST(codes_give_the_plain_decoders_weights_or_are_declined) {
 END_TEST
 
 START_TEST(what_integers_cannot_hold_is_declined) {
-    static const double odd_ones[] = {NAN, INFINITY, 0x1p500};
+    static const struct {
+        double value;
+        float scale;
+        uint8_t code;
+    } ODD[] = {{NAN, NAN, 1}, {INFINITY, INFINITY, 1}, {0x1p500, 0x1p40F, 1}, {1.0 / 3, 1, 0x7F}};
     TileSlice slice = {0, STRIP_ROWS, 0, SPLIT_COLUMNS};
-    WeightTile tile = tile_of(WEIGHTS_MXFP8, slice);
-    uint64_t state = 3;
-    for (size_t i = 0; i <= COUNT_OF(odd_ones); i++) {
-        for (int k = 0; k < STRIP_ROWS * SPLIT_COLUMNS; k++)
-            bench.weights[k] = i < COUNT_OF(odd_ones) ? k == 5 ? odd_ones[i] : 0 : 1.0 / (3 + random_below(&state, 99));
-        memcpy(bench.values, bench.weights, sizeof bench.values[0]);
-        strip_of_values(&bench.strip, &tile, slice, bench.weights);
-        ck_assert(!bench.strip.holds && !multiplies_exactly(WEIGHTS_MXFP8, slice, 1, 1));
+    for (size_t odd = 0; odd < COUNT_OF(ODD); odd++) {
+        memset(bench.codes, 1, sizeof bench.codes);
+        for (size_t i = 0; i < COUNT_OF(bench.scales); i++)
+            bench.scales[i] = 1;
+        for (int k = 0; k < SPLIT_COLUMNS; k++)
+            bench.values[0][k] = ODD[odd].value / (k + 1);
+        ck_assert(fills(WEIGHTS_MXFP8, slice) && !multiplies_exactly(WEIGHTS_MXFP8, slice, 1, 1));
+        bench.codes[5] = ODD[odd].code;
+        bench.scales[5] = ODD[odd].scale;
+        ck_assert(!fills(WEIGHTS_MXFP8, slice));
     }
 }
 END_TEST
@@ -175,8 +196,7 @@ static void compare_paths(const Pass *pass, Group group, const Workspace *space,
     ck_assert_int_eq(wrong, 0);
     TileSlice slice = {0, STRIP_ROWS, 0, SPLIT_COLUMNS};
     Strip strip;
-    dequantize_slice(&scratch->tile, slice, scratch->slice, scratch->summaries);
-    strip_of_values(&strip, &scratch->tile, slice, scratch->slice);
+    strip_fill(&strip, &scratch->tile, slice, scratch->summaries);
 #pragma omp atomic
     *(int *)context += fast && strip.holds;
 }

@@ -70,8 +70,8 @@ static inline int64_t dot(uint32_t a, uint32_t b, int bits, bool is_signed) {
 #define WITH_A_THIRD(X, type, T)                                                                                       \
     X(v_minmax_##type, T, T, T, T, 0, MAX(MIN(a, b), c))                                                               \
     X(v_maxmin_##type, T, T, T, T, 0, MIN(MAX(a, b), c))                                                               \
-        X(v_add_min_##type, T, T, T, T, 0, MIN((Value##T)((uint32_t)a + b), c))                                        \
-            X(v_add_max_##type, T, T, T, T, 0, MAX((Value##T)((uint32_t)a + b), c))
+    X(v_add_min_##type, T, T, T, T, 0, MIN((Value##T)((uint32_t)a + b), c))                                            \
+    X(v_add_max_##type, T, T, T, T, 0, MAX((Value##T)((uint32_t)a + b), c))
 #define ORDERING(X, type, T, traits)                                                                                   \
     EXTREMES(X, type, T)                                                                                               \
     X(v_min3_##type, T, T, T, T, traits, MIN(MIN(a, b), c))                                                            \
