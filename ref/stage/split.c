@@ -31,12 +31,13 @@ Split split_at(Split room, size_t row, int columns) {
 ALWAYS_INLINE SliceSize split_measure(const double *values) {
     enum { WIDTH = 16 };
     double squares[WIDTH] = {0}, largest[WIDTH] = {0}, square_sum = 0, max = 0;
-    for (int first = 0; first < SPLIT_COLUMNS; first += WIDTH)
+    for (int first = 0; first < SPLIT_COLUMNS; first += WIDTH) {
 #pragma omp simd
         for (int i = 0; i < WIDTH; i++) {
             squares[i] += values[first + i] * values[first + i];
             largest[i] = greater(largest[i], fabs(values[first + i]));
         }
+    }
 #pragma omp simd reduction(+ : square_sum) reduction(max : max)
     for (int i = 0; i < WIDTH; i++) {
         square_sum += squares[i];

@@ -67,7 +67,7 @@ ALWAYS_INLINE void decode(Element element, Unpacked *work, int blocks) {
         work->square_sums[row] = work->maxima[row] = 0;
     for (int block = 0; block < blocks; block++) {
         float squares[STRIP_ROWS] = {0}, largest[STRIP_ROWS] = {0};
-        for (int word = block * bits; word < (block + 1) * bits; word++)
+        for (int word = block * bits; word < (block + 1) * bits; word++) {
 #pragma omp simd
             for (int row = 0; row < STRIP_ROWS; row++) {
                 float square_sum = 0, most = largest[row];
@@ -82,6 +82,7 @@ ALWAYS_INLINE void decode(Element element, Unpacked *work, int blocks) {
                 squares[row] += square_sum;
                 largest[row] = most;
             }
+        }
 #pragma omp simd
         for (int row = 0; row < STRIP_ROWS; row++) {
             double factor = fabsf(work->factors[block][row]);
@@ -112,7 +113,7 @@ static bool list_remainders(Strip *strip, const Unpacked *work, int block, int r
 
 ALWAYS_INLINE bool round_block(Strip *strip, const Unpacked *work, int block) {
     uint32_t fractions[STRIP_ROWS] = {0}, any = 0;
-    for (int first = block * MX_BLOCK; first < (block + 1) * MX_BLOCK; first += 8)
+    for (int first = block * MX_BLOCK; first < (block + 1) * MX_BLOCK; first += 8) {
 #pragma omp simd
         for (int row = 0; row < STRIP_ROWS; row++)
 #pragma GCC unroll 4
@@ -123,6 +124,7 @@ ALWAYS_INLINE bool round_block(Strip *strip, const Unpacked *work, int block) {
                     (int32_t)((float_bits(even + SHIFTER) & UINT16_MAX) | float_bits(odd + SHIFTER) << 16);
                 fractions[row] |= float_bits(fraction_of(even)) | float_bits(fraction_of(odd));
             }
+    }
 #pragma omp simd reduction(| : any)
     for (int row = 0; row < STRIP_ROWS; row++)
         any |= fractions[row] << 1;

@@ -96,8 +96,8 @@ def _answering(answer: object) -> Callable[..., object]:
 def _adapt_torch() -> None:
     """A tensor moves into the emulator's memory when its address is first asked for, as every launcher does."""
     gpu, stream = _properties(), SimpleNamespace(cuda_stream=0, synchronize=_answering(None))
-    answers = {"is_available": True, "device_count": 1, "current_device": 0, "is_current_stream_capturing": False}
-    answers |= dict.fromkeys(("synchronize", "set_device", "empty_cache", "_lazy_init"))
+    answers: dict[str, object] = dict.fromkeys(("synchronize", "set_device", "empty_cache", "_lazy_init"))
+    answers |= {"is_available": True, "device_count": 1, "current_device": 0, "is_current_stream_capturing": False}
     answers |= {"get_device_properties": gpu, "get_device_name": gpu.name, "device": contextlib.nullcontext()}
     answers |= {"get_device_capability": (gpu.major, gpu.minor), "current_stream": stream, "default_stream": stream}
     for name, answer in answers.items():
@@ -147,7 +147,7 @@ def _adapt_flydsl() -> None:
     rocm = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, rocm)
     libraries = Path(importlib.import_module("triton.backends.amd").__path__[0], "lib")
-    for link, target in {"llvm/bin/ld.lld": linker, "amdgcn/bitcode": libraries}.items():
+    for link, target in {"llvm/bin/ld.lld": Path(linker), "amdgcn/bitcode": libraries}.items():
         (rocm / link).parent.mkdir(parents=True)
         (rocm / link).symlink_to(target)
     os.environ["ROCM_PATH"] = str(rocm)

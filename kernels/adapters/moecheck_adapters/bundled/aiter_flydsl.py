@@ -97,7 +97,7 @@ def load(layer: Layer) -> Kernel:
     row = _named_row(layer)
     whole = whole_layer.load(layer if layer.op == "moe" else _with_both_gemms(layer))
     choose.cache_clear()
-    fused_moe.cfg_2stages = (SimpleNamespace(get=lambda *_key: row), {}) if row else None
+    vars(fused_moe)["cfg_2stages"] = (SimpleNamespace(get=lambda *_key: row), {}) if row else None
 
     def run_layer(call: Call) -> Tensor:
         y = whole.run(call)
