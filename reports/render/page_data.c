@@ -121,7 +121,9 @@ static void put_row(Encoder *encoder, const MergedRow *merged_row, const RunSet 
                                  row->recipe,
                                  row->dispatch,
                                  row->activations,
-                                 BASIS_NAMES[row->basis]};
+                                 BASIS_NAMES[row->basis],
+                                 row->findings,
+                                 row->left_out};
     const double figures[] = {row->rms_error, row->max_error, row->envelope, row->gain, row->total_error, row->seconds};
     put_raw(encoder, "\n[");
     for (size_t i = 0; i < COUNT_OF(texts); i++)

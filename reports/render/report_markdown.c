@@ -126,6 +126,13 @@ void document_report_objections(Document *document, const Decision *decision) {
     add_objections(document, decision, false, "Whatever the rows say, these runs do not pass");
 }
 
+static bool has_emulated_rows(const Merged *merged) {
+    for (const MergedRow *row = merged->rows; row < merged->rows + merged->count; row++)
+        if (strstr(row->run.row->arch, "-emu"))
+            return true;
+    return false;
+}
+
 bool report_save_markdown(const Merged *merged, const Decision *decision, const char *folder, Error *error) {
     Arena arena = {0};
     Document document = {.style = DOCUMENT_MARKDOWN};
@@ -135,6 +142,8 @@ bool report_save_markdown(const Merged *merged, const Decision *decision, const 
     document_heading(&document, 1, "moecheck report");
     document_paragraph(&document, "%zu row%s from %zu run%s: %s", merged->total.rows, plural(merged->total.rows),
                        set->count, plural(set->count), keep(&arena, &counts));
+    if (has_emulated_rows(merged))
+        document_paragraph(&document, "Results of an arch that ends in -emu are emulated, not confirmed on hardware.");
     document_report_objections(&document, decision);
     add_matrix(&document, merged, &arena);
     add_failures(&document, merged);

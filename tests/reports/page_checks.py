@@ -45,6 +45,18 @@ def make_reports():
         csv.writer(file).writerows([["key", "value"], [AWKWARD, AWKWARD], ["status", "incomplete"]])
     moecheck(3, "report", "foreign", "--out", "awkward")
 
+    Path("stages").mkdir()
+    with open("stages/results.csv", "w", newline="") as file:
+        csv.writer(file).writerows(
+            [
+                ["kernel", "arch", "spec", "verdict", "basis", "findings"],
+                ["asm", "gfx950-emu", "op=stage1,hidden=64,opt.op=1", "fail", "declared", "overread of w1_scale"],
+                ["asm", "gfx942", "hidden=64,opt.op=1", "pass", "class", ""],
+            ]
+        )
+    shutil.copy("runs/codecs/env.csv", "stages")
+    moecheck(0, "report", "stages", "--out", "emulated")
+
     write_run("synthetic", 100_000)
     moecheck(0, "report", "synthetic", "--out", "large")
 
@@ -151,6 +163,17 @@ class Page(unittest.TestCase):
         self.search("TOKENS=4, clamp", 1)
         self.click("#rows tr.opens")
         self.assertIn("tokens=4,", self.texts("#rows .replay")[0])
+
+    def test_operations_findings_and_emulated_archs(self):
+        self.open("real")
+        self.assertEqual(self.texts("#emulated"), [""])
+        self.open("emulated")
+        self.assertEqual(self.texts("#emulated"), ["gfx950-emu: emulated, not confirmed on hardware."])
+        self.assertIn("emulated, not confirmed on hardware", Path("emulated/summary.md").read_text())
+        self.assertIn("overread of w1_scale", self.texts("#failures dd"))
+        self.assertEqual(self.column(11), ["stage1", "moe"])
+        Select(self.browser.find_element(By.NAME, "op")).select_by_value("moe")
+        self.assertEqual(self.column(12), ["class"])
 
     def test_foreign_text_stays_text(self):
         self.open("awkward")

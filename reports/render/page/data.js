@@ -9,8 +9,8 @@ const runs = packed.runs.map(([path, ...entries]) => {
 });
 
 function specValue(spec, key) {
-  const start = spec.startsWith(`${key}=`) ? 0 : spec.indexOf(`,${key}=`) + 1;
-  if (!spec.startsWith(key, start)) return "";
+  const start = spec.indexOf(`,${key}=`) + 1;
+  if (!spec.startsWith(`${key}=`, start)) return "";
   const end = spec.indexOf(",", start);
   return spec.slice(start + key.length + 1, end < 0 ? undefined : end);
 }
@@ -23,14 +23,15 @@ function readRow(cells) {
   const row = {
     kernel: text(), arch: text(), label: text(), model: text(), name: text(), data: text(), spec: text(),
     verdict: text(), cause: text(), diagnosis: text(), message: text(), recipe: text(), dispatch: text(),
-    activations: text(), basis: text(), replayPrefix: text(),
+    activations: text(), basis: text(), findings: text(), leftOut: text(), replayPrefix: text(),
     rms: value(), max: value(), envelope: value(), gain: value(), total: value(), seconds: value(),
     elements: value(), outside: value(), run: runs[value()], superseded: value() === 1,
-    heat: value(), mismatches: value(), machine: "", tokens: 0, codec: "",
+    heat: value(), mismatches: value(), machine: "", tokens: 0, codec: "", op: "",
   };
   row.machine = row.label ? `${row.arch}, ${row.label}` : row.arch;
   row.tokens = Number(specValue(row.spec, "tokens"));
   row.codec = specValue(row.spec, "reduce").replace(/^none$/, "");
+  row.op = specValue(row.spec, "op") || (row.codec ? "all-reduce" : "moe");
   return row;
 }
 

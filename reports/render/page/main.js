@@ -1,7 +1,7 @@
 // The header, the environments, and the filters that drive every other section.
 const form = document.getElementById("filters");
-const CHOICES = ["kernel", "machine", "model", "data", "verdict"];
-const SEARCHED = ["kernel", "machine", "model", "name", "spec", "cause", "diagnosis", "message", "dispatch", "recipe"];
+const CHOICES = ["kernel", "machine", "model", "op", "data", "basis", "verdict"];
+const SEARCHED = ["kernel", "machine", "model", "name", "spec", "cause", "diagnosis", "message", "dispatch", "recipe", "findings"];
 
 // A section with nothing to show is hidden.
 function showSection(id, content) {
@@ -27,7 +27,7 @@ function drawSections() {
   const matches = matcher(CHOICES, form.elements.search.value);
   const rows = currentRows.filter(matches);
   // The other filters would make rows that they hide look as if they had not run.
-  showSection("matrix", drawMatrix(currentRows.filter(matcher(["kernel", "machine", "model"], "")), setFilters));
+  showSection("matrix", drawMatrix(currentRows.filter(matcher(["kernel", "machine", "model", "op"], "")), setFilters));
   showSection("failures", drawFailures(rows));
   showSection("ladders", drawLadders(rows));
   showSection("drift", drawDrift(matches));
@@ -50,6 +50,8 @@ function drawFixedParts() {
   const latest = runs.at(-1).started.slice(0, 10);
   const origin = [counted(runs.length, "run"), latest && `latest ${latest}`, `moecheck ${packed.version}`];
   document.getElementById("origin").append(origin.filter(Boolean).join(" · "));
+  const emulated = distinct(currentRows, "arch").filter((arch) => arch.endsWith("-emu"));
+  if (emulated.length) document.getElementById("emulated").append(`${emulated.join(", ")}: emulated, not confirmed on hardware.`);
   document.getElementById("gaps").hidden = !packed.gaps.length;
   document.querySelector("#gaps ul").append(...packed.gaps.map((gap) => html("li", {}, texts[gap])));
   const key = [...VERDICTS.map((verdict) => badge(verdict)), badge("not-run", "not run")];

@@ -11,7 +11,8 @@ function rowParticulars(row) {
       ["outside", row.elements ? `${count(row.outside)} of ${counted(row.elements, "element")}` : ""],
       ["RMS error", percent(row.rms)], ["largest error", percent(row.max)], ["envelope", percent(row.envelope)],
       ["gain", percent(row.gain)], ["total error", percent(row.total)], ["basis", row.basis], ["recipe", row.recipe],
-      ["activations", row.activations], ["time", row.seconds ? `${row.seconds} s` : ""], ["run", row.run.path],
+      ["activations", row.activations], ["findings", row.findings], ["left out", row.leftOut],
+      ["time", row.seconds ? `${row.seconds} s` : ""], ["run", row.run.path],
     ]),
     row.mismatches?.length ? mismatchTable(row.mismatches) : null,
     html("code", { class: "replay" }, replayCommand(row)),
@@ -21,7 +22,7 @@ function rowParticulars(row) {
 function rowCard(row, folded) {
   const [tokens, hidden, cells] = row.heat ?? [];
   const rank = Number(specValue(row.spec, "rank"));
-  const what = [row.name, counted(row.tokens, "token"), row.data && `${row.data} data`, rank && `rank ${rank}`];
+  const what = [row.name, row.op !== "moe" && row.op, counted(row.tokens, "token"), row.data && `${row.data} data`, rank && `rank ${rank}`];
   const summary = html("summary", {}, "Worst elements and replay command");
   return html(
     "article", { class: "card" },
@@ -65,6 +66,7 @@ const ROW_COLUMNS = [
   percentColumn("largest", (row) => row.max),
   percentColumn("envelope", (row) => row.envelope),
   percentColumn("total error", (row) => row.total),
+  textColumn("op", (row) => row.op),
   textColumn("basis", (row) => row.basis),
   textColumn("diagnosis", (row) => row.diagnosis),
 ];
