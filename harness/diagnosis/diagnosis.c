@@ -41,14 +41,13 @@ static bool cuts_at_even_share(const Fault *fault, const Layer *layer) {
            fault_knob(fault, KNOB_KEEP) == layer->global_intermediate / layer->tp;
 }
 
-static void state_fault(const Fault *fault, const Evidence *evidence, Text *text) {
-    fault_explain(fault, &evidence->call, text);
-    const Layer *layer = evidence->call.layer;
-    if (cuts_at_even_share(fault, layer))
-        text_printf(text, ", as if all past %d / %d were padding", layer->global_intermediate, layer->tp);
-    text_printf(text, " (replayed as ");
-    fault_format(fault, text);
-    text_printf(text, ")");
+/* Ends the sentence that began at *start, if anything has been written since. */
+static void end_sentence(Text *text, size_t *start) {
+    if (text->failed || text->length == *start)
+        return;
+    text->data[*start] = (char)toupper((unsigned char)text->data[*start]);
+    text_printf(text, "%s ", text->data[text->length - 1] == '?' ? "" : ".");
+    *start = text->length;
 }
 
 static bool is_conclusive(const Findings *findings, const Evidence *evidence) {
@@ -60,32 +59,40 @@ static void state_findings(const Findings *findings, const Evidence *evidence, T
     const char *opening = findings->fault_count > 1 ? "either " : is_conclusive(findings, evidence) ? "" : "perhaps ";
     for (int i = 0; i < findings->fault_count; i++) {
         text_printf(text, "%s", i ? " or " : opening);
-        state_fault(&findings->faults[i], evidence, text);
+        fault_explain(&findings->faults[i], &evidence->call, text);
     }
+    const Layer *layer = evidence->call.layer;
+    if (findings->fault_count == 1 && cuts_at_even_share(findings->faults, layer))
+        text_printf(text, ". Was it told that the size is %d / %d?", layer->global_intermediate, layer->tp);
     if (findings->erased)
         text_printf(text, "GEMM %d gives only its bias, as if its input or weights were zero", findings->erased_gemm);
+    if (findings->undeclared && findings->activations != layer->activations)
+        text_printf(text, "the kernel computes with %s activations, not %s", findings->activations->name,
+                    layer->activations->name);
+    else if (findings->undeclared)
+        text_printf(text, "the kernel does not round as it declares");
+}
+
+/* How to get the same output from the reference. */
+static void state_replay(const Findings *findings, Text *text) {
+    for (int i = 0; i < findings->fault_count; i++) {
+        text_printf(text, "%s --fault ", i ? " or" : "to imitate it:");
+        fault_format(&findings->faults[i], text);
+    }
     if (findings->undeclared) {
-        const Format *declared = evidence->call.layer->activations;
-        if (findings->activations != declared)
-            text_printf(text, "the kernel computes with %s activations, not %s, and", findings->activations->name,
-                        declared->name);
-        else
-            text_printf(text, "the kernel does not round as it declares, but");
-        text_printf(text, " fits the recipe ");
+        text_printf(text, "it fits the recipe ");
         recipe_format(&findings->recipe, text);
     }
-    if (text->length)
-        text_printf(text, ": ");
 }
 
 /* What can be said of the cause without a hypothesis. */
 static void add_hints(const Spec *spec, const Findings *findings, const Evidence *evidence, Text *text) {
     if (findings->cut_short)
-        text_printf(text, "; the layer is too large to try every known fault, so shrink the case");
+        text_printf(text, "the layer is too large to try every known fault, so shrink the case");
     else if (evidence->record->cause == CAUSE_NAN && spec->nan_rows)
-        text_printf(text, "; the batch has NaN padding rows, which may have leaked");
+        text_printf(text, "the batch has NaN padding rows, which may have leaked");
     else if (spec->data == DATA_PROBE && !findings->fault_count && !findings->undeclared && !findings->erased)
-        text_printf(text, "; on probe data GEMM 2 only selects channels, so suspect GEMM 1 and the GLU first");
+        text_printf(text, "on probe data GEMM 2 only selects channels, so suspect GEMM 1 and the GLU first");
 }
 
 /* Where no fault and no usual recipe explains the output, a rarer recipe may. */
@@ -126,13 +133,21 @@ static bool diagnose_values(Inquiry *inquiry, const Spec *spec, const CallRecord
     /* The judge's own message says more of a drift that is found only once flips are fitted. */
     if (row->cause == CAUSE_DRIFT && recipe_is_coarse(&evidence->record->recipe) && !findings.fault_count)
         return true;
+    size_t start = 0;
     state_findings(&findings, evidence, text);
+    end_sentence(text, &start);
+    describe_errors(evidence, text);
+    end_sentence(text, &start);
     if (spec->tp * spec->ep > 1)
         text_printf(text, "rank %d is ", calls->layer.rank);
+    else
+        text_printf(text, "the output is ");
     describe_calls(calls, call_count, text);
-    text_printf(text, "; ");
-    describe_errors(evidence, text);
+    end_sentence(text, &start);
     add_hints(spec, &findings, evidence, text);
+    end_sentence(text, &start);
+    state_replay(&findings, text);
+    end_sentence(text, &start);
     return true;
 }
 
@@ -146,8 +161,7 @@ bool diagnose(const Spec *spec, const CallRecord *calls, int call_count, ResultR
     bool ok = weight_store_open(&inquiry.store, &calls->layer, error) &&
               diagnose_values(&inquiry, spec, calls, call_count, row, &text, error);
     if (ok && text.length) {
-        text.data[0] = (char)toupper((unsigned char)text.data[0]);
-        const char *message = text.failed ? NULL : arena_printf(arena, "%s.", text_string(&text));
+        const char *message = text.failed ? NULL : arena_printf(arena, "%.*s", (int)text.length - 1, text.data);
         row->message = message ? message : row->message;
         ok = message || FAIL_NO_MEMORY(error);
     }

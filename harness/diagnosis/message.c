@@ -145,7 +145,7 @@ static void describe_columns(const Evidence *evidence, Shape shape, Text *text) 
             ranges_add_number(&columns, i);
     }
     if (columns.members == hidden) {
-        text_printf(text, " across all columns");
+        text_printf(text, " in all columns");
     } else if (4.0 * shape.elements >= (double)columns.members * evidence->sampled_wrong) {
         text_printf(text, " only in ");
         ranges_print(&columns, "column", text);
@@ -156,14 +156,14 @@ static void describe_columns(const Evidence *evidence, Shape shape, Text *text) 
 
 void describe_errors(const Evidence *evidence, Text *text) {
     Shape shape = shape_of(evidence);
-    text_printf(text, "in call %d, ", evidence->record->number);
     if (shape.elements) {
         describe_tokens(evidence, text);
-        text_printf(text, " off");
+        text_printf(text, " wrong");
         describe_columns(evidence, shape, text);
     } else {
-        text_printf(text, "the output stays inside the envelope but drifts");
+        text_printf(text, "each element is close enough, but together they drift");
     }
     text_printf(text, ", ");
     describe_values(evidence, shape, text);
+    text_printf(text, " (call %d)", evidence->record->number);
 }

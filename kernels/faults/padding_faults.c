@@ -44,11 +44,11 @@ static void explain_k_tail(const Fault *fault, const FaultCall *call, Text *text
     const Layer *layer = call->layer;
     int inputs = kept_of_k(fault, layer, MATRIX_GATE), channels = kept_of_k(fault, layer, MATRIX_DOWN);
     if (inputs < layer->hidden)
-        text_printf(text, "GEMM 1 drops input columns %d-%d of %d%s", inputs, layer->hidden - 1, layer->hidden,
+        text_printf(text, "GEMM 1 ignores the last %d of its %d input columns%s", layer->hidden - inputs, layer->hidden,
                     channels < layer->intermediate ? " and " : "");
     if (channels < layer->intermediate)
-        text_printf(text, "GEMM 2 drops channels %d-%d, the last %d of %d", channels, layer->intermediate - 1,
-                    layer->intermediate - channels, layer->intermediate);
+        text_printf(text, "GEMM 2 ignores the last %d of its %d input channels", layer->intermediate - channels,
+                    layer->intermediate);
 }
 
 const FaultClass K_TAIL_DROPPED = {

@@ -26,14 +26,14 @@ broken() {
 
 faulty mismatch bias-tile-offset "columns from 64 on get the bias of column n mod 64" bias-tile-offset:tile=64 "$square,bias=1"
 contains out/results.csv "only in columns 64-255, by an offset"
-faulty mismatch routed-scale-wrong "multiplied by 0.4 " routed-scale-wrong:factor=0.4 "$square"
+faulty mismatch routed-scale-wrong "multiplied by 0.4. " routed-scale-wrong:factor=0.4 "$square"
 contains out/results.csv "at 0.4 times the right values"
 faulty mismatch routed-scale-wrong "shared expert's weight" routed-scale-wrong:scaled=shared:factor=0.4 "$square,shared=1"
-faulty mismatch k-tail-dropped "GEMM 1 drops input columns 200-255" k-tail-dropped:gemm=1:keep=200 "$square"
+faulty mismatch k-tail-dropped "GEMM 1 ignores the last 56 of its 256 input columns" k-tail-dropped:gemm=1:keep=200 "$square"
 faulty mismatch stale-workspace "of the call before" stale-workspace "$square"
 
 # Two faults with one output.
-faulty mismatch "" "Either GEMM 2 drops channels 256-383" k-tail-dropped "hidden=256,intermediate=384,$small"
+faulty mismatch "" "Either GEMM 2 ignores the last 128 of its 384 input channels" k-tail-dropped "hidden=256,intermediate=384,$small"
 # Parameters that are not searched.
 faulty mismatch "" "only in columns 96-255" bias-tile-offset:tile=96 "$square,bias=1"
 faulty mismatch "" "those of expert 3" expert-cap:cap=3 "$square"
