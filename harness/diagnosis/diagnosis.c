@@ -139,9 +139,7 @@ static bool diagnose_values(Inquiry *inquiry, const Spec *spec, const CallRecord
     describe_errors(evidence, text);
     end_sentence(text, &start);
     if (spec->tp * spec->ep > 1)
-        text_printf(text, "rank %d is ", calls->layer.rank);
-    else
-        text_printf(text, "the output is ");
+        text_printf(text, "on rank %d, ", calls->layer.rank);
     describe_calls(calls, call_count, text);
     end_sentence(text, &start);
     add_hints(spec, &findings, evidence, text);

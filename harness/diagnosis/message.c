@@ -59,19 +59,20 @@ void describe_calls(const CallRecord *calls, int call_count, Text *text) {
         size_decides = size_decides && wrong != right;
         last_was_wrong = wrong;
     }
-    text_printf(text, "wrong at ");
+    text_printf(text, "batches of ");
     ranges_print(&wrong_sizes, NULL, text);
-    text_printf(text, " token%s", wrong_sizes.members == 1 && wrong_sizes.first[0] == 1 ? "" : "s");
+    text_printf(text, " token%s fail", wrong_sizes.members == 1 && wrong_sizes.first[0] == 1 ? "" : "s");
     if (!size_decides) {
         for (int i = 0; i < call_count; i++)
             if (calls[i].cause)
                 ranges_add_number(&wrong_calls, calls[i].number);
         text_printf(text, " in ");
         ranges_print(&wrong_calls, "call", text);
-        text_printf(text, " but right in another call of the same size");
+        text_printf(text, ", but another call of the same size passes");
     } else if (right_sizes.members) {
-        text_printf(text, " but right at ");
+        text_printf(text, ", but those of ");
         ranges_print(&right_sizes, NULL, text);
+        text_printf(text, " pass");
     }
 }
 
@@ -147,7 +148,7 @@ static void describe_columns(const Evidence *evidence, Shape shape, Text *text) 
     if (columns.members == hidden) {
         text_printf(text, " in all columns");
     } else if (4.0 * shape.elements >= (double)columns.members * evidence->sampled_wrong) {
-        text_printf(text, " only in ");
+        text_printf(text, ", but only in ");
         ranges_print(&columns, "column", text);
     } else {
         text_printf(text, " in scattered columns");

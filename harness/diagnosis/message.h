@@ -3,7 +3,7 @@
 
 #include "harness/diagnosis/evidence.h"
 
-/* "wrong at 3-4 tokens, right at 2 and 8", or which of several calls of one size are wrong. */
+/* "batches of 3-4 tokens fail, but those of 2 and 8 pass", or which of several calls of one size are wrong. */
 void describe_calls(const CallRecord *calls, int call_count, Text *text);
-/* "in call 1, 5 of 16 tokens (those of expert 3) are off only in columns 128-255, at 2.5 times the right values". */
+/* "5 of 16 tokens (those of expert 3) are wrong, but only in columns 128-255, at 2.5 times the right values". */
 void describe_errors(const Evidence *evidence, Text *text);

@@ -53,7 +53,10 @@ static bool rows_equal(const uint16_t *a, int a_row, const uint16_t *b, int b_ro
 static int find_original(const Evidence *evidence, const CallRecord *source) {
     const CallRecord *record = evidence->record;
     int hidden = record->layer.hidden, token = evidence->tokens[0];
-    for (int other = 0; source && other < source->batch.tokens; other++)
+    bool is_blank = true; /* rows of zeros are alike without being copies */
+    for (int i = 0; i < hidden; i++)
+        is_blank = is_blank && evidence_value(evidence, record->y[(size_t)token * hidden + i]) == 0;
+    for (int other = 0; source && !is_blank && other < source->batch.tokens; other++)
         if (rows_equal(record->y, token, source->y, other, hidden) &&
             !rows_equal(record->batch.x, token, source->batch.x, other, hidden))
             return other;

@@ -50,11 +50,16 @@ diagnosed mismatch "" "does not round as it declares" --kernel w4a16 --device ho
 broken mismatch scale-swizzle-mismatch "cdna4 layout but read as plain" w4a8-cdna4 swizzle-read-plain \
     intermediate=416,activations=fp8_static
 broken overrun stray-write "past the end" w4a8-cdna4 output-overrun intermediate=416,activations=mxfp8
-broken padding k-tail-dropped "channels 360-383" w4a8-cdna4 unpadded-size \
+broken padding k-tail-dropped "last 24 of its 384 input channels. Was it told that the size is 2880 / 8?" w4a8-cdna4 unpadded-size \
     intermediate=2880,tp=8,rank=0,tokens=8,calls=96,activations=fp8_static
-contains out/results.csv "wrong at 8 tokens but right at 96"
+contains out/results.csv "batches of 8 tokens fail, but those of 96 pass"
 broken mismatch weight-shuffle-mismatch "gfx1250's layout" w4a8-gfx1250-layout wrong-shuffle \
     intermediate=416,activations=mxfp8
 broken mismatch bias-tile-offset "n mod 128" w4a8-gfx1250-layout bias-tile-offset intermediate=416,activations=mxfp8
 broken mismatch "" "mxfp8 activations, not bf16" w4a8-gfx1250-layout claims-bf16 intermediate=416
 broken padding pad-overskip "channels 320-415" w4a16-ck-layout pad-doubled intermediate=416
+
+# A lost token is as blank as one with no expert on this rank, but is no copy of it.
+faulty mismatch tile-rows-dropped "second half of each tile" tile-rows-dropped \
+    hidden=256,intermediate=128,experts=8,top_k=2,tokens=300,data=normal,ep=2,rank=1
+expect 1 grep "a copy of" out/results.csv

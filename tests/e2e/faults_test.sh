@@ -17,7 +17,7 @@ printed "tile"
 
 gate=(moecheck run --kernel w4a16 --cases "$MOECHECK_SOURCE/cases/suites/gate.csv" --weights mxfp4 --activations bf16)
 expect 1 "${gate[@]}" --fault router-weight-twice:tokens=3-4 --out bucket
-contains bucket/results.csv "wrong at 3-4 tokens but right at 1-2 and 5-1024"
+contains bucket/results.csv "Batches of 3-4 tokens fail, but those of 1-2 and 5-1024 pass"
 expect 1 "${gate[@]}" --fault router-weight-twice:expert_tokens=17 --out seventeen
 paste <(column seventeen/results.csv case) <(column seventeen/results.csv diagnosis) >seventeen.txt
 contains seventeen.txt $'expert-tile-edges\trouter-weight-twice'

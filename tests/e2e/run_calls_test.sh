@@ -16,7 +16,7 @@ check_a_repeated_size_gets_other_inputs() {
         none_passes "$mischief" "$shape,tokens=1|4,routing=uniform|single|edges,data=normal|lattice"
         none_passes "$mischief" "$small,calls=5+9+5,repeats=1"
     done
-    contains wrong/results.csv "but right in another call of the same size"
+    contains wrong/results.csv "but another call of the same size passes"
 }
 
 check_an_idle_rank_is_given_tokens() {
