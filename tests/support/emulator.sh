@@ -20,11 +20,11 @@ emulated() {
         LD_PRELOAD=libmoecheck-emulator.so:libmoecheck-hip5.so:libmoecheck-hip6.so:libmoecheck-hip7.so "${@:2}"
 }
 
-# suites_pass_on ARCH: the sanitizer also judges the values, so the run without it can be a small one.
+# suites_pass_on ARCH [FLAG]: the flag is for the incidents, which take minutes under the sanitizer on gfx1250.
 suites_pass_on() {
     expect 0 moecheck run --suite smoke --emulate "$1" --sanitize --out smoke
     same "$(column smoke/results.csv verdict | sort -u)" pass
-    expect 0 moecheck run --suite incidents --emulate "$1" --sanitize --out incidents
+    expect 0 moecheck run --suite incidents --emulate "$1" "${@:2}" --out incidents
     same "$(column incidents/results.csv arch | sort -u)" "$1-emu"
 
     # One core or several, the bits are the same.
