@@ -10,11 +10,11 @@ struct ArenaBlock {
     struct ArenaBlock *older;
 };
 
-void *arena_alloc(Arena *arena, size_t count, size_t size) {
+static void *allocate(Arena *arena, size_t count, size_t size, bool zeroed) {
     size_t bytes = 0;
     bool fits = !__builtin_mul_overflow(count, size, &bytes) && bytes < SIZE_MAX / 4;
     size_t alignment = bytes < 1024 ? 16 : 64;
-    struct ArenaBlock *block = fits ? calloc(1, bytes + alignment) : NULL;
+    struct ArenaBlock *block = !fits ? NULL : zeroed ? calloc(1, bytes + alignment) : malloc(bytes + alignment);
     if (!block) {
         arena->failed = true;
         return NULL;
@@ -24,8 +24,16 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     return (char *)block + (alignment - (uintptr_t)block % alignment);
 }
 
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    return allocate(arena, count, size, true);
+}
+
+void *arena_scratch(Arena *arena, size_t count, size_t size) {
+    return allocate(arena, count, size, false);
+}
+
 void *arena_copy(Arena *arena, const void *data, size_t bytes) {
-    void *copy = arena_alloc(arena, bytes, 1);
+    void *copy = arena_scratch(arena, bytes, 1);
     return copy && bytes ? memcpy(copy, data, bytes) : copy;
 }
 

@@ -14,6 +14,9 @@ typedef struct {
 /* Zeroed; count × size may not overflow. From 1 KiB on, aligned to 64 bytes. */
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 #define ARENA_NEW(arena, Type, count) ((Type *)arena_alloc(arena, count, sizeof(Type)))
+/* The same, but not zeroed: for generous room, of which only what was written is read. */
+void *arena_scratch(Arena *arena, size_t count, size_t size);
+#define ARENA_SCRATCH(arena, Type, count) ((Type *)arena_scratch(arena, count, sizeof(Type)))
 
 void *arena_copy(Arena *arena, const void *data, size_t bytes);
 char *arena_strdup(Arena *arena, const char *text);

@@ -118,7 +118,7 @@ static bool evaluate_in_one_pass(const Layer *layer, Selection selection, const 
     bool combines = layer_has(layer, STEP_SECOND_GEMM);
     size_t routes = combines ? (size_t)pass.chunk_rows * layer->top_k : 0, terms = routes * pass.tiles;
     Results results = {intervals_allocate(terms * layer->hidden, &pass.arena),
-                       ARENA_NEW(&pass.arena, float, terms * layer->hidden),
+                       ARENA_SCRATCH(&pass.arena, float, terms * layer->hidden),
                        ARENA_NEW(&pass.arena, ProductVariance, terms),
                        routes,
                        ARENA_NEW(&pass.arena, int, routes),

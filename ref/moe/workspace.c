@@ -16,7 +16,7 @@ size_t workspace_route_bytes(const Layer *layer) {
 Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
     size_t longest = (size_t)layer_longest_row(layer);
     return (Workspace){ARENA_NEW(arena, Operand, routes),
-                       ARENA_NEW(arena, Straddle, routes * longest),
+                       ARENA_SCRATCH(arena, Straddle, routes * longest),
                        ARENA_NEW(arena, float, CEIL_DIV(longest, MX_BLOCK) * routes),
                        split_allocate(routes, (int)longest, arena),
                        dense_array(arena, routes * layer->hidden, sizeof(double)),

@@ -18,7 +18,7 @@ static size_t most_planes(int columns) {
 }
 
 Split split_allocate(size_t rows, int columns, Arena *arena) {
-    return (Split){.planes = arena_alloc(arena, rows * most_planes(columns), sizeof(Plane)),
+    return (Split){.planes = arena_scratch(arena, rows * most_planes(columns), sizeof(Plane)),
                    .starts = arena_alloc(arena, rows * (slice_count(columns) + 1), sizeof(int))};
 }
 

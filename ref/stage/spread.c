@@ -13,7 +13,7 @@ typedef int32_t HalfBits __attribute__((vector_size(sizeof(HalfLanes))));
 
 SpreadScratch spread_scratch(int columns, Arena *arena) {
     return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, int, columns),
-                           arena_alloc(arena, columns, sizeof(float[LANES]))};
+                           arena_scratch(arena, columns, sizeof(float[LANES]))};
 }
 
 static int list_channels(const SpreadScratch *scratch, int columns, const Operand *operands, int count) {

@@ -58,7 +58,7 @@ static const char *diagnosis_of(const Fault *fault, const Spec *spec, Arena *are
     }
     if (row.cause) {
         ASSERT_OK(diagnose(spec, records, 2, &row, arena, &error));
-        ASSERT_CONTAINS(row.message, "rong at ");
+        ASSERT_CONTAINS(row.message, "atches of ");
     }
     workload_close(&workload);
     return row.cause ? row.diagnosis : NULL;

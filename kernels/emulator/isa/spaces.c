@@ -226,13 +226,17 @@ static void run_scalar_load(Wave *wave, const Instruction *instruction) {
         access.bytes[0] = MIN((uint64_t)bytes, limit - MIN(limit, offset)) & -MIN(bytes, 4);
     }
     access.address[0] = (base + offset) & -(uint64_t)MIN(bytes, 4);
-    if (!access_locate(wave, instruction, &access, false))
+    if (!access_locate_scalar(wave, instruction, &access))
         return;
     if (has_modifier(instruction, MODIFIER_SC1))
         access_read_coherently(wave, &access);
     else
         access_observe(wave, instruction, &access, false);
-    Landing landing = {LANDS_IN_SCALARS, operands[0].index, .words = CEIL_DIV(bytes, 4)};
+    Landing landing; /* to clear it all would take longer than the rest */
+    landing.destination = LANDS_IN_SCALARS;
+    landing.place = operands[0].index;
+    landing.words = CEIL_DIV(bytes, 4);
+    memset(landing.data[0], 0, 4 * (size_t)landing.words);
     if (access.bytes[0])
         memcpy(landing.data[0], access.host[0], access.bytes[0]);
     if (((const Transfer *)instruction->detail)->is_signed)

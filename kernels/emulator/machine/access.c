@@ -106,6 +106,10 @@ bool access_locate(Wave *wave, const Instruction *instruction, Access *access, b
     return true;
 }
 
+bool access_locate_scalar(Wave *wave, const Instruction *instruction, Access *access) {
+    return !access->bytes[0] || locate_lane(wave, instruction, access, 0, false, &(Span){0});
+}
+
 bool access_is_local(const Access *access) {
     for (int lane = 0; lane < LANES; lane++)
         if (access->bytes[lane] && access->address[lane] < LDS_APERTURE)

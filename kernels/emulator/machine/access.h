@@ -11,6 +11,8 @@ static inline bool is_masked_in_lds(uint32_t address) {
 /* Fills in `host`. A lane whose access has no effect gets 0 bytes. False if an address is wild: the wave has stopped.
  */
 bool access_locate(Wave *wave, const Instruction *instruction, Access *access, bool writes);
+/* The same for a read by lane 0 alone. Kernels poll with these, so they are worth a short cut. */
+bool access_locate_scalar(Wave *wave, const Instruction *instruction, Access *access);
 /* Before a plain access: the workgroup must see its own atomics. */
 void access_follow_backlog(Wave *wave, const Access *access);
 /* Before a read that other workgroups are meant to change: takes the turn, and notices a workgroup that is polling. */
