@@ -76,8 +76,13 @@ static bool list_backends(Arena *arena, Error *error) {
 
 static bool list_faults(Arena *arena, Error *error) {
     (void)arena, (void)error;
-    for (const FaultClass *const *kind = FAULT_CLASSES; *kind; kind++)
-        show((*kind)->name, (*kind)->description);
+    for (const FaultClass *const *kind = FAULT_CLASSES; *kind; kind++) {
+        Text description = {0};
+        text_printf(&description, "%s", (*kind)->description);
+        fault_list_keys(*kind, &description);
+        show((*kind)->name, text_string(&description));
+        text_free(&description);
+    }
     return true;
 }
 

@@ -183,6 +183,18 @@ void fault_format(const Fault *fault, Text *text) {
     }
 }
 
+void fault_list_keys(const FaultClass *kind, Text *text) {
+    for (const Setting *setting = kind->settings; setting < kind->settings + fault_setting_count(kind); setting++) {
+        text_printf(text, "%s%s", setting == kind->settings ? "; keys: " : " ", KNOBS[setting->knob].key);
+        for (int i = 0; i < setting->count; i++) {
+            Fault fault = {0};
+            fault.knobs[setting->knob] = setting->values[i];
+            text_printf(text, i ? "|" : "=");
+            append_value(&fault, setting->knob, text);
+        }
+    }
+}
+
 static void append_phrase(const Fault *fault, const char *key, size_t length, Text *text) {
     for (Knob knob = KNOB_NONE + 1; knob < KNOB_COUNT; knob++) {
         if (strlen(KNOBS[knob].key) != length || strncmp(KNOBS[knob].key, key, length) != 0)

@@ -1,6 +1,6 @@
 /* The fault zoo. A fault is written once, as changes to the reference's inputs and output (see scene.h), and serves
- * both as a wrong kernel and as a hypothesis for diagnosis. Its text is NAME[:KEY=VALUE...]; docs/faults.md lists
- * the names and keys. To add one, define a FaultClass and list it in FAULT_CLASSES. */
+ * both as a wrong kernel and as a hypothesis for diagnosis. Its text is NAME[:KEY=VALUE...]; `moecheck list faults`
+ * has the names and keys. To add one, define a FaultClass and list it in FAULT_CLASSES. */
 #pragma once
 
 #include "base/numeric.h"
@@ -128,6 +128,8 @@ int fault_combinations(const FaultClass *kind);
 /* With default parameters, and active in every call. */
 Fault fault_default(const FaultClass *kind);
 bool fault_parse(Fault *fault, const char *text, Error *error);
+/* Appends its keys, if it has any, each with the values that diagnosis tries. */
+void fault_list_keys(const FaultClass *kind, Text *text);
 /* Parses back to the same parameters. Leaves out the defaults, and when the fault is active. */
 void fault_format(const Fault *fault, Text *text);
 void fault_explain(const Fault *fault, const FaultCall *call, Text *text);

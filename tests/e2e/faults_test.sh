@@ -6,9 +6,9 @@ source "$MOECHECK_SOURCE/tests/support/shell.sh"
 expect 0 moecheck faults --quick --out scores
 printed "40 of 40 caught, 38 named, 0 misnamed, 0 false alarms"
 same "$(column scores/faults.csv fault | head -40)" "$(moecheck-faulty --list | cut -f1)"
-for fault in $(moecheck-faulty --list | cut -f1); do
-    contains "$MOECHECK_SOURCE/docs/faults.md" "\`$fault\`"
-done
+expect 0 moecheck list faults
+same "$(cut -d' ' -f1 output.txt)" "$(moecheck-faulty --list | cut -f1)"
+printed "the offset of its column tile; keys: tile=128|"
 
 expect 2 moecheck faults --only k-tail-droped
 printed "did you mean 'k-tail-dropped'?"
