@@ -20,6 +20,18 @@ emulated() {
         LD_PRELOAD=libmoecheck-emulator.so:libmoecheck-hip5.so:libmoecheck-hip6.so:libmoecheck-hip7.so "${@:2}"
 }
 
+# follow_page FILE: runs its sh blocks, which must print each line that it quotes. ./dev is left with nothing to build.
+follow_page() {
+    ln -s "$MOECHECK_SOURCE/examples" "$MOECHECK_BUILD" .
+    ln -s "$MOECHECK_BUILD/moecheck" dev
+    python3 "$MOECHECK_SOURCE/tests/reports/scripts.py" guide "$MOECHECK_SOURCE/$1" >page.sh
+    expect 0 bash -e page.sh
+    local quote quotes
+    mapfile -t quotes < <(sed -n 's/^> //p' "$MOECHECK_SOURCE/$1")
+    ((${#quotes[@]})) || fail "$1 quotes no output"
+    for quote in "${quotes[@]}"; do printed "$quote"; done
+}
+
 # suites_pass_on ARCH [FLAG]: the flag is for the incidents, which take minutes under the sanitizer on gfx1250.
 suites_pass_on() {
     expect 0 moecheck run --suite smoke --emulate "$1" --sanitize --out smoke
