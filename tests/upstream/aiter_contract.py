@@ -40,7 +40,8 @@ def cases(*selection):
 def layer_of(case):
     keys = dict(item.split("=") for item in case["spec"].split(","))
     keys |= {"global_intermediate": keys["intermediate"], "global_experts": keys["experts"], "expert_offset": "0"}
-    keys |= {"intermediate": case["intermediate"], "experts": int(keys["experts"]) // int(keys["ep"]), "rank": "0"}
+    loaded = case["intermediate"] or int(keys["intermediate"]) // int(keys["tp"])  # a plan with no backend has none
+    keys |= {"intermediate": loaded, "experts": int(keys["experts"]) // int(keys["ep"]), "rank": "0"}
     experts, hidden, inner = (int(keys[key]) for key in ("experts", "hidden", "intermediate"))
     dtype, packing, scales = STORAGE[keys["weights"]]
     tensors = {}
