@@ -8,6 +8,7 @@ python=${MOECHECK_PYTHON:-python3}
 scratch=$(mktemp -d -p /dev/shm)
 trap 'rm -rf "$scratch"' EXIT
 layer=model=gpt-oss-20b,activations=fp8_static
+unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE # they would hold dgemm to one instruction set
 
 # measure TIMES SPEC [OUT]: the least seconds, and the peak MiB, of `moecheck ref`. Deleting its file is not timed.
 measure() {
@@ -74,30 +75,31 @@ build_release() {
     cmake --build "$folder" --target moecheck --parallel "$(nproc)" >/dev/null
 }
 
-# The least of three times, over that of the multiplications alone at dgemm's best rate. They are taken in turns, so that
-# all meet the same load.
+# The least of five times, over that of the multiplications alone. They are taken in turns, so that all meet the same load.
 formats() {
     local pairs=(mxfp4:mxfp4 mxfp4:fp8_static mxfp4:bf16 mxfp8:mxfp8 fp8_block:fp8_block int8_channel:int8_token
-        int4_channel:fp8_token int4_g32:bf16) rounds=$scratch/rounds levels=(avx2) alone
+        int4_channel:fp8_token int4_g32:bf16) rounds=$scratch/rounds levels=(avx2) runs=() work='1024 * 4 * 3 * 2880 * 2880 * 2e-9'
     ! grep -qw avx512bw /proc/cpuinfo || levels+=(avx512)
-    ! build_release || pairs+=(released)
+    runs=("${pairs[@]/#/now:}")
+    if build_release; then
+        for pair in "${pairs[@]:0:5}"; do runs+=("0.1.0:$pair"); done # it has no integer formats
+    fi
     for level in "${levels[@]}"; do
         local -x MOECHECK_SIMD=$level
-        for _ in 1 2 3; do
+        for _ in 1 2 3 4 5; do
             echo -n "$(dgemm_rate)"
-            for pair in "${pairs[@]}"; do
-                if [[ $pair == released ]]; then
-                    echo -n " $(build=$build/release-bench seconds 1 "$layer,tokens=1024")"
-                else
-                    echo -n " $(seconds 1 "model=gpt-oss-20b,tokens=1024,weights=${pair%:*},activations=${pair#*:}")"
-                fi
+            for run in "${runs[@]}"; do
+                IFS=: read -r version weights activations <<<"$run"
+                [[ $version == now ]] && folder=$build || folder=$build/release-bench
+                echo -n " $(build=$folder seconds 1 "model=gpt-oss-20b,tokens=1024,weights=$weights,activations=$activations")"
             done
             echo
         done >"$rounds"
-        alone="1024 * 4 * 3 * 2880 * 2880 * 2e-9 / $(most 1 "$rounds")"
-        echo "$level, gpt-oss-20b, 1024 tokens: dgemm at $(most 1 "$rounds") GFLOP/s would take $(calculate "$alone") s"
-        for i in "${!pairs[@]}"; do
-            echo "  ${pairs[i]/released/mxfp4:fp8_static at 15482a9}: $(calculate "$(least $((i + 3)) "$rounds") / ($alone)") times that"
+        echo "$level, gpt-oss-20b, 1024 tokens: dgemm does its products at $(most 2 "$rounds") GFLOP/s, and at best $(most 1 "$rounds")"
+        for i in "${!runs[@]}"; do
+            time=$(least $((i + 3)) "$rounds")
+            echo "  ${runs[i]}: $(calculate "$time * $(most 2 "$rounds") / ($work)") times dgemm's time," \
+                "$(calculate "$time * $(most 1 "$rounds") / ($work)") at its best rate"
         done
     done
 }
