@@ -45,12 +45,13 @@ bool split_pays(const Format *format, int operands) {
     return choose_loops().dense && operands >= LEAST_OPERANDS && strip_takes(format);
 }
 
-SplitSlice split_slice_of(const Split *split, const double *values, int column) {
+SplitSlice split_slice_of(const Split *split, int column) {
     const int *start = split->starts + column / SPLIT_COLUMNS;
-    return (SplitSlice){split->planes + start[0], split->planes + start[1], values + column};
+    return (SplitSlice){split->planes + start[0], split->planes + start[1]};
 }
 
-ALWAYS_INLINE void add_scaled(const Strip *strip, const Sums sums, double unit, int rows, double *restrict out) {
+ALWAYS_INLINE void add_plane(const Strip *strip, const Plane *plane, const Sums sums, int rows, double *restrict out) {
+    double unit = plane->unit;
     if (rows == STRIP_ROWS) /* apart, so that it is unrolled */
 #pragma omp simd
         for (int row = 0; row < STRIP_ROWS; row++)
@@ -58,6 +59,8 @@ ALWAYS_INLINE void add_scaled(const Strip *strip, const Sums sums, double unit, 
     else
         for (int row = 0; row < rows; row++)
             out[row] += sums[row] * unit * strip->units[row];
+    for (const Remainder *rest = strip->remainders; rest < strip->remainders + strip->remainder_count; rest++)
+        out[rest->row] += rest->value * (plane->integers[rest->column] * unit);
 }
 
 ALWAYS_INLINE void split_multiply_body(const SplitSlice *operands, int count, const Strip *strip, TileSlice slice,
@@ -71,8 +74,6 @@ ALWAYS_INLINE void split_multiply_body(const SplitSlice *operands, int count, co
             planes[i] = operands[operand].first;
             for (int row = 0; row < STRIP_ROWS; row += 8) /* these arrive while the sums are made */
                 __builtin_prefetch(out + operand * stride + row);
-            for (int rest = 0; rest < strip->remainder_count; rest++)
-                __builtin_prefetch(operands[operand].values + strip->remainders[rest].column);
             for (size_t byte = 0; byte < sizeof(Plane); byte += 64)
                 __builtin_prefetch((const char *)operands[MIN(operand + AT_ONCE, count - 1)].first + byte);
         }
@@ -80,13 +81,11 @@ ALWAYS_INLINE void split_multiply_body(const SplitSlice *operands, int count, co
         loops.dense(strip, planes, CEIL_DIV(slice.columns, 2), sums);
         for (int i = 0; i < MIN(AT_ONCE, count - first); i++) {
             double *own = out + (first + i) * stride;
-            add_scaled(strip, sums[i], planes[i]->unit, slice.rows, own);
+            add_plane(strip, planes[i], sums[i], slice.rows, own);
             for (const Plane *plane = planes[i] + 1; plane < operands[first + i].end; plane++) {
                 loops.sparse(strip, plane, sums[i]);
-                add_scaled(strip, sums[i], plane->unit, slice.rows, own);
+                add_plane(strip, plane, sums[i], slice.rows, own);
             }
-            for (const Remainder *rest = strip->remainders; rest < strip->remainders + strip->remainder_count; rest++)
-                own[rest->row] += rest->value * operands[first + i].values[rest->column];
         }
     }
 }

@@ -7,10 +7,6 @@
 /* It needs weights of independent signs. A signed sum this many deviations out shows that they are not. */
 #define SAME_SIGN_EVIDENCE 5.0
 
-/* Half the lanes, which is one register in AVX2. Written as plain loops, these sums do not stay in registers. */
-typedef float HalfLanes __attribute__((vector_size(LANES / 2 * sizeof(float)), aligned(4), may_alias));
-typedef int32_t HalfBits __attribute__((vector_size(sizeof(HalfLanes))));
-
 SpreadScratch spread_scratch(int columns, Arena *arena) {
     return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, int, columns),
                            arena_scratch(arena, columns, sizeof(float[LANES]))};
@@ -30,28 +26,43 @@ static int list_channels(const SpreadScratch *scratch, int columns, const Operan
     return listed;
 }
 
+typedef struct {
+    float moved[LANES], signed_sum[LANES], absolute_sum[LANES], square_sum[LANES];
+} LaneSums;
+
+/* Written as plain loops, or with vectors wider than a register, these sums do not stay in registers. */
+#define DEFINE_LANE_SUMS(name, parts)                                                                                  \
+    ALWAYS_INLINE void name(const SpreadScratch *scratch, const Operand *operand, LaneSums *sums) {                    \
+        typedef float Part __attribute__((vector_size(LANES / (parts) * sizeof(float)), aligned(4), may_alias));       \
+        typedef int32_t Bits __attribute__((vector_size(sizeof(Part))));                                               \
+        Part moved[parts] = {0}, signed_sum[parts] = {0}, absolute_sum[parts] = {0}, square_sum[parts] = {0};          \
+        for (int i = 0; i < operand->straddle_count; i++) {                                                            \
+            Straddle straddle = operand->straddles[i];                                                                 \
+            const Part *weights = (const Part *)scratch->columns[scratch->place_of_channel[straddle.channel]];         \
+            for (int part = 0; part < (parts); part++) {                                                               \
+                Part term = straddle.radius * weights[part];                                                           \
+                moved[part] += straddle.shift * weights[part];                                                         \
+                signed_sum[part] += term;                                                                              \
+                absolute_sum[part] += (Part)((Bits)term & INT32_MAX);                                                  \
+                square_sum[part] += term * term;                                                                       \
+            }                                                                                                          \
+        }                                                                                                              \
+        memcpy(sums->moved, moved, sizeof moved);                                                                      \
+        memcpy(sums->signed_sum, signed_sum, sizeof signed_sum);                                                       \
+        memcpy(sums->absolute_sum, absolute_sum, sizeof absolute_sum);                                                 \
+        memcpy(sums->square_sum, square_sum, sizeof square_sum);                                                       \
+    }
+DEFINE_LANE_SUMS(sum_whole, 1)
+DEFINE_LANE_SUMS(sum_in_halves, 2)
+
 /* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
 ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const double *row_units,
                                   double *restrict shift, double *restrict radius) {
-    HalfLanes moved[2] = {0}, signed_sum[2] = {0}, absolute_sum[2] = {0}, square_sum[2] = {0};
-    for (int i = 0; i < operand->straddle_count; i++) {
-        Straddle straddle = operand->straddles[i];
-        const HalfLanes *weights = (const HalfLanes *)scratch->columns[scratch->place_of_channel[straddle.channel]];
-        for (int half = 0; half < 2; half++) {
-            HalfLanes term = straddle.radius * weights[half];
-            moved[half] += straddle.shift * weights[half];
-            signed_sum[half] += term;
-            absolute_sum[half] += (HalfLanes)((HalfBits)term & INT32_MAX);
-            square_sum[half] += term * term;
-        }
-    }
-    struct {
-        float moved[LANES], signed_sum[LANES], absolute_sum[LANES], square_sum[LANES];
-    } sums;
-    memcpy(sums.moved, moved, sizeof moved);
-    memcpy(sums.signed_sum, signed_sum, sizeof signed_sum);
-    memcpy(sums.absolute_sum, absolute_sum, sizeof absolute_sum);
-    memcpy(sums.square_sum, square_sum, sizeof square_sum);
+    LaneSums sums;
+    if (simd_level() == SIMD_AVX512)
+        sum_whole(scratch, operand, &sums);
+    else
+        sum_in_halves(scratch, operand, &sums);
     /* These sums are fp32, and use weights from before any rounding to 16 bits. */
     double own_error =
         2 * (operand->straddle_count + 4) * EPSILON + 2 * precision_error(operand->recipe->dequant, ELEMENT_BF16);
