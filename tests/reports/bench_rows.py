@@ -24,8 +24,9 @@ def main(moecheck):
         runs = [f"{folder}/{rows}" for rows in SIZES]
         for run, rows in zip(runs, SIZES, strict=True):
             write_run(run, rows)
-        for name, copies in (("report", 1), ("compare", 2)):
-            commands = [[moecheck, name, *[run] * copies, "--out", f"{run}-out"] for run in runs]
+            write_run(f"{run}-again", rows)
+        for name, endings in (("report", [""]), ("compare", ["", "-again"])):
+            commands = [[moecheck, name, *(run + end for end in endings), "--out", f"{run}-out"] for run in runs]
             rounds = [[cpu_seconds(command) for command in commands] for _ in range(REPEATS)]
             small, large = map(min, zip(*rounds, strict=True))
             print(f"{name}: {SIZES[0]:,} rows {small:.3f} s, {SIZES[1]:,} rows {large:.3f} s, {large / small:.1f}x")
