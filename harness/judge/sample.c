@@ -80,6 +80,8 @@ static void find_drift(const Scored *scored, const Sample *sample, const TokenFi
 static void find_gain(const Call *call, const Recipe *recipe, const Sample *sample, const TokenFit *fits,
                       const Gain *gains, Drift *drift) {
     Gain all = {0};
+    for (int expert = 0; expert < call->layer->experts; expert++)
+        all.shared = fmax(all.shared, gains[expert].shared);
     for (int i = 0; i < sample->count; i++) {
         all.along += fits[i].gain.along;
         all.precision += fits[i].gain.precision;

@@ -99,15 +99,15 @@ typedef struct {
     int most_directions;
 } Fitting;
 
-/* `gains` has one for each slot. False if memory ran out. */
 /* Most kernels make few of the roundings that the class allows. What is left of dᵀC⁻¹d beside the gain shows how few.
  */
 static void heed_own_noise(double distance, int hidden, TokenFit *fit) {
     double left = distance - fit->gain.along * fit->gain.along / fit->gain.precision;
     double share = fmin(1, fmax(LEAST_NOISE_SHARE, 4 * left / hidden));
-    fit->gain = (Gain){fit->gain.along / share, fit->gain.precision / share};
+    fit->gain = (Gain){fit->gain.along / share, fit->gain.precision / share, 0};
 }
 
+/* `gains` has one for each slot. False if memory ran out. */
 static bool fit_token(Fitting fitting, const KeptRoute *routes, Envelope settled, const uint16_t *y, TokenFit *fit,
                       Gain *gains) {
     Arena arena = {0};
@@ -139,7 +139,7 @@ static bool fit_token(Fitting fitting, const KeptRoute *routes, Envelope settled
             bool whole = slot == fitting.layer->top_k;
             memcpy(vector, whole ? settled.y : flips.contributions + (size_t)slot * hidden, hidden * sizeof *vector);
             double precision = solve(&token, vector, spare);
-            *(whole ? &fit->gain : &gains[slot]) = (Gain){cblas_ddot(hidden, vector, 1, residual, 1), precision};
+            *(whole ? &fit->gain : &gains[slot]) = (Gain){cblas_ddot(hidden, vector, 1, residual, 1), precision, 0};
         }
         fit->sharp = fit->gain.precision / 16 > 2 * limit;
         if (fitting.recipe->class && !format_is_scaled(fitting.layer->activations))
@@ -171,8 +171,10 @@ bool fit_tokens(const Layer *layer, Selection selection, const Recipe *recipe, c
                        y + (size_t)selection_token(selection, i) * layer->hidden, &fits[i], slot_gains + i * top_k);
     for (size_t i = 0; ok && i < slots; i++)
         if (routes[i].values && isfinite(fits[i / top_k].width)) {
-            gains[routes[i].route.expert].along += slot_gains[i].along;
-            gains[routes[i].route.expert].precision += slot_gains[i].precision;
+            Gain *gain = &gains[routes[i].route.expert];
+            gain->along += slot_gains[i].along;
+            gain->precision += slot_gains[i].precision;
+            gain->shared = format_ties_tokens(layer->activations) ? routes[i].operand.largest_scale_error : 0;
         }
     arena_free(&arena);
     return ok && (!unfitted || FAIL_NO_MEMORY(error));
@@ -187,6 +189,8 @@ bool gain_exceeds_roundings(double gain, double doubt, const Layer *layer, const
         least +=
             3 * product_relative_error(recipe, layer->hidden) + product_relative_error(recipe, layer->intermediate);
     least += (recipe_truncates(recipe) + precision_truncates(recipe->combine) * layer->top_k) * step / 2;
+    /* The reference truncates its sums too, and another order may lose less. */
+    most += precision_truncates(recipe->combine) * layer->top_k * step / 4;
     double unsure = recipe->sigmoid_bits < 24 ? ldexp(2, -recipe->sigmoid_bits) : 0;
     /* A truncating quantiser may give a block's largest value either of the last two codes: in x, twice over, and in m.
      */
@@ -196,6 +200,6 @@ bool gain_exceeds_roundings(double gain, double doubt, const Layer *layer, const
 }
 
 bool gain_is_drift(Gain gain, const Layer *layer, const Recipe *recipe) {
-    return gain.precision > 0 &&
-           gain_exceeds_roundings(gain.along / gain.precision, GAIN_DEVIATIONS / sqrt(gain.precision), layer, recipe);
+    double doubt = hypot(GAIN_DEVIATIONS / sqrt(gain.precision), gain.shared);
+    return gain.precision > 0 && gain_exceeds_roundings(gain.along / gain.precision, doubt, layer, recipe);
 }

@@ -9,6 +9,7 @@
 /* A gain along some c is estimated as cᵀC⁻¹d / cᵀC⁻¹c, and the divisor is one over that estimate's variance. */
 typedef struct {
     double along, precision;
+    double shared; /* the error of a scale that all tokens have, which their sum does not average away */
 } Gain;
 
 typedef struct {

@@ -202,6 +202,21 @@ START_TEST(truncating_a_value_that_is_bf16_already_is_no_drift) {
 }
 END_TEST
 
+START_TEST(the_error_of_a_scale_that_all_tokens_share_is_no_drift) {
+    Totals totals = {0};
+    judge_right_kernel(KERNELS_USUAL, 3516, &totals);
+    judge_right_kernel(KERNELS_RARE, 4346, &totals);
+    ck_assert_int_eq(totals.alarms, 0);
+}
+END_TEST
+
+START_TEST(a_combine_that_truncates_may_lose_less_in_another_order) {
+    Totals totals = {0};
+    judge_right_kernel(KERNELS_RARE, 8700, &totals);
+    ck_assert_int_eq(totals.alarms, 0);
+}
+END_TEST
+
 START_TEST(a_quantiser_that_is_not_the_nearest_is_found_in_the_class) {
     Totals totals = {0};
     judge_right_kernel(KERNELS_IN_CLASS, 1185, &totals);
@@ -213,4 +228,6 @@ END_TEST
 
 TEST_MAIN(right_kernels_raise_no_alarm, nor_do_those_that_declare_rarer_keys,
           nor_do_those_that_round_anywhere_and_declare_nothing, truncating_a_value_that_is_bf16_already_is_no_drift,
+          the_error_of_a_scale_that_all_tokens_share_is_no_drift,
+          a_combine_that_truncates_may_lose_less_in_another_order,
           a_quantiser_that_is_not_the_nearest_is_found_in_the_class)
