@@ -57,9 +57,9 @@ DEFINE_LANE_SUMS(sum_in_halves, 2)
 
 /* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
 ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const double *row_units,
-                                  double *restrict shift, double *restrict radius) {
+                                  bool whole, double *restrict shift, double *restrict radius) {
     LaneSums sums;
-    if (simd_level() == SIMD_AVX512)
+    if (whole)
         sum_whole(scratch, operand, &sums);
     else
         sum_in_halves(scratch, operand, &sums);
@@ -82,9 +82,11 @@ ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *o
 
 ALWAYS_INLINE void spread_operands_body(const SpreadScratch *scratch, const Operand *operands, int count,
                                         const double *row_units, int row, Spread spread) {
+    bool whole = simd_level() == SIMD_AVX512;
     for (int i = 0; i < count; i++)
-        spread.variance[i] += spread_lanes(scratch, &operands[i], row_units, spread.shift + i * spread.stride + row,
-                                           spread.radius + i * spread.stride + row);
+        spread.variance[i] +=
+            spread_lanes(scratch, &operands[i], row_units, whole, spread.shift + i * spread.stride + row,
+                         spread.radius + i * spread.stride + row);
 }
 VECTORISED(static, spread_operands,
            (const SpreadScratch *scratch, const Operand *operands, int count, const double *row_units, int row,

@@ -78,9 +78,9 @@ build_release() {
 # The least of five times, over that of the multiplications alone. They are taken in turns, so that all meet the same load.
 formats() {
     local pairs=(mxfp4:mxfp4 mxfp4:fp8_static mxfp4:bf16 mxfp8:mxfp8 fp8_block:fp8_block int8_channel:int8_token
-        int4_channel:fp8_token int4_g32:bf16) rounds=$scratch/rounds levels=(avx2) runs=() work='1024 * 4 * 3 * 2880 * 2880 * 2e-9'
+        int4_channel:fp8_token int4_g32:bf16) rounds=$scratch/rounds levels=(avx2) work='1024 * 4 * 3 * 2880 * 2880 * 2e-9'
     ! grep -qw avx512bw /proc/cpuinfo || levels+=(avx512)
-    runs=("${pairs[@]/#/now:}")
+    local runs=("${pairs[@]/#/now:}")
     if build_release; then
         for pair in "${pairs[@]:0:5}"; do runs+=("0.1.0:$pair"); done # it has no integer formats
     fi

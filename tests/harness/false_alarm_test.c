@@ -194,35 +194,33 @@ START_TEST(nor_do_those_that_round_anywhere_and_declare_nothing) {
 }
 END_TEST
 
-START_TEST(truncating_a_value_that_is_bf16_already_is_no_drift) {
+static void assert_seed_passes(Kernels kind, uint64_t seed) {
     Totals totals = {0};
-    judge_right_kernel(KERNELS_USUAL, 2383, &totals);
-    judge_right_kernel(KERNELS_USUAL, 3632, &totals);
+    judge_right_kernel(kind, seed, &totals);
     ck_assert_int_eq(totals.alarms, 0);
+}
+
+START_TEST(truncating_a_value_that_is_bf16_already_is_no_drift) {
+    assert_seed_passes(KERNELS_USUAL, 2383);
+    assert_seed_passes(KERNELS_USUAL, 3632);
 }
 END_TEST
 
 START_TEST(the_error_of_a_scale_that_all_tokens_share_is_no_drift) {
-    Totals totals = {0};
-    judge_right_kernel(KERNELS_USUAL, 3516, &totals);
-    judge_right_kernel(KERNELS_RARE, 4346, &totals);
-    ck_assert_int_eq(totals.alarms, 0);
+    assert_seed_passes(KERNELS_USUAL, 3516);
+    assert_seed_passes(KERNELS_RARE, 4346);
 }
 END_TEST
 
 START_TEST(a_combine_that_truncates_may_lose_less_in_another_order) {
-    Totals totals = {0};
-    judge_right_kernel(KERNELS_RARE, 8700, &totals);
-    ck_assert_int_eq(totals.alarms, 0);
+    assert_seed_passes(KERNELS_RARE, 8700);
 }
 END_TEST
 
 START_TEST(a_quantiser_that_is_not_the_nearest_is_found_in_the_class) {
-    Totals totals = {0};
-    judge_right_kernel(KERNELS_IN_CLASS, 1185, &totals);
-    judge_right_kernel(KERNELS_IN_CLASS, 3819, &totals);
-    judge_right_kernel(KERNELS_IN_CLASS, 9615, &totals);
-    ck_assert_int_eq(totals.alarms, 0);
+    assert_seed_passes(KERNELS_IN_CLASS, 1185);
+    assert_seed_passes(KERNELS_IN_CLASS, 3819);
+    assert_seed_passes(KERNELS_IN_CLASS, 9615);
 }
 END_TEST
 
