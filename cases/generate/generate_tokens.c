@@ -9,14 +9,20 @@ static Draw block_draw(const Generator *generator, int index, int block) {
     return draw(generator->seed, STREAM_TOKEN_BLOCK, (uint32_t)index, (uint32_t)block, 0);
 }
 
-static void fill_normal(const Generator *generator, int index, double *values) {
-    Draw random = {{0}};
-    for (int i = 0; i < generator->columns; i++) {
-        if (i % 4 == 0)
-            random = draw(generator->seed, STREAM_TOKEN, (uint32_t)index, (uint32_t)i, 0);
-        values[i] = generator->x_rms * gaussian(random.word[i % 4]);
+ALWAYS_INLINE void fill_normal_body(const Generator *generator, int index, double *restrict values) {
+    enum { RUN = 128 };
+    for (int first = 0; first < generator->columns; first += RUN) {
+        int count = MIN(RUN, generator->columns - first);
+        uint32_t words[RUN];
+        for (int i = 0; i < count; i += 4)
+            memcpy(words + i, draw(generator->seed, STREAM_TOKEN, (uint32_t)index, (uint32_t)(first + i), 0).word,
+                   sizeof(Draw));
+#pragma omp simd
+        for (int i = 0; i < count; i++)
+            values[first + i] = generator->x_rms * gaussian(words[i]);
     }
 }
+VECTORISED(static, fill_normal, (const Generator *generator, int index, double *values), (generator, index, values))
 
 /* One ±1 in each group of 8, at a place that moves with the index: any 8 consecutive tokens touch every k. */
 static void make_lattice(const Generator *generator, int index, double *values) {

@@ -172,9 +172,10 @@ ALWAYS_INLINE void gather_columns(Element element, const WeightTile *tile, int r
             for (int lane = 0; lane < LANES; lane++)
                 scales[lane] = first.scales[lane * row_scales + block] * factors[lane];
         }
+        float *column = out[columns[i]];
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++)
-            out[i][lane] = code_value(element, words[lane] >> shift) * scales[lane];
+            column[lane] = code_value(element, words[lane] >> shift) * scales[lane];
     }
 }
 

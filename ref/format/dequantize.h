@@ -3,7 +3,7 @@
 
 #include "ref/format/table.h"
 
-enum { LANES = 16 };
+enum { LANES = 64 };
 
 /* Whole rows of one matrix. The buffers have room for rows up to a multiple of LANES, and 4 bytes more. */
 typedef struct {
@@ -29,6 +29,6 @@ void dequantize_slice(const WeightTile *tile, TileSlice slice, double *out, RowS
 /* Begins the summaries, which are whole once every slice is expanded. `grain` is 0 unless it is wanted or comes free.
  */
 void summarize_rows(const WeightTile *tile, bool wants_grain, RowSummary *summaries);
-/* out[i][lane] = weight[row + lane][columns[i]] × factors[lane], in fp32. `columns` ascend. */
+/* out[columns[i]][lane] = weight[row + lane][columns[i]] × factors[lane], in fp32. `columns` ascend. */
 void dequantize_columns(const WeightTile *tile, int row, const int *columns, int count, const float *factors,
                         float (*out)[LANES]);

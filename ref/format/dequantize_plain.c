@@ -77,7 +77,7 @@ void plain_columns(const WeightTile *tile, int row, const int *columns, int coun
         size_t index = row * row_scales + (format->block ? columns[i] / format->block : 0);
         for (int lane = 0; lane < LANES; lane++, index += row_scales) {
             float value = values[code_at(bits, tile->codes + (row + lane) * row_bytes, columns[i])];
-            out[i][lane] =
+            out[columns[i]][lane] =
                 (value - (format->has_zeros ? tile->zeros[index] : 0)) * (tile->scales[index] * factors[lane]);
         }
     }

@@ -1,6 +1,7 @@
 #include "ref/moe/reference.h"
 
 #include "base/numeric.h"
+#include "ref/machine/dense_array.h"
 #include "ref/moe/mid.h"
 
 #include <omp.h>
@@ -25,20 +26,23 @@ Envelope envelope_rows(const Envelope *envelope, int first, int tokens) {
                       envelope->dtype};
 }
 
-static double round_output(const Envelope *envelope, size_t index, const Recipe *recipe) {
-    Half half = half_of(envelope->dtype);
-    return recipe_truncates(recipe) ? truncate_half(half, envelope->y[index]) : round_half(half, envelope->y[index]);
+ALWAYS_INLINE double round_output(Half half, bool truncates, double value) {
+    return truncates ? truncate_half(half, value) : round_half(half, value);
 }
 
 void envelope_output(const Envelope *envelope, const Recipe *recipe, uint16_t *y) {
+    bool truncates = recipe_truncates(recipe);
     for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
-        y[i] = half_from_double(envelope->dtype, round_output(envelope, i, recipe));
+        y[i] = half_from_double(envelope->dtype, round_output(half_of(envelope->dtype), truncates, envelope->y[i]));
 }
 
 void envelope_round(Envelope *envelope, const Recipe *recipe) {
-#pragma omp parallel for
+    bool truncates = recipe_truncates(recipe);
+    Half half = half_of(envelope->dtype);
+    double *y = envelope->y;
+#pragma omp parallel for simd firstprivate(truncates, half, y)
     for (size_t i = 0; i < (size_t)envelope->tokens * envelope->hidden; i++)
-        envelope->y[i] = round_output(envelope, i, recipe);
+        y[i] = round_output(half, truncates, y[i]);
 }
 
 /* GEMM 2's results for one chunk of rows. Each array is [tile][route], in the order of the pass's routes. */
@@ -63,6 +67,7 @@ static void second_gemm(const Pass *pass, Group group, const Workspace *space, v
         size_t first = column / pass->tile * results->routes + group.first;
         for (int i = 0; pass->tiles > 1 && i < group.count; i++)
             parts[i] = operand_take_part(&space->operands[i], intervals_at(space->mid, i * length), column, columns);
+        intervals_hint(intervals_at(results->z, first * hidden), group.count * hidden, dense_array_will_write);
 #pragma omp taskloop grainsize(1)
         for (int row = 0; row < layer->hidden; row += height) {
             ProductScratch *scratch = &pass_scratch(pass)->product;
@@ -129,6 +134,8 @@ static bool evaluate_in_one_pass(const Layer *layer, Selection selection, const 
             evaluate_chunk(&pass, &results, first, MIN(pass.chunk_rows, rows - first), envelope);
         else
             mid_evaluate(&pass, first, MIN(pass.chunk_rows, rows - first), envelope);
+    if (ok)
+        intervals_hint(results.z, terms * layer->hidden, dense_array_discard);
     pass_close(&pass);
     return ok;
 }

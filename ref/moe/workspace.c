@@ -8,6 +8,12 @@ Intervals intervals_allocate(size_t count, Arena *arena) {
                        dense_array(arena, count, sizeof(float))};
 }
 
+void intervals_hint(Intervals values, size_t count, void (*hint)(void *start, size_t bytes)) {
+    hint(values.nominal, count * sizeof *values.nominal);
+    hint(values.lo, count * sizeof *values.lo);
+    hint(values.hi, count * sizeof *values.hi);
+}
+
 size_t workspace_route_bytes(const Layer *layer) {
     return layer->hidden * sizeof(double) + (size_t)layer->intermediate * INTERVAL_BYTES +
            layer_longest_row(layer) * (sizeof(Straddle) + SPLIT_BYTES_PER_VALUE);

@@ -5,6 +5,8 @@
 
 enum { INTERVAL_BYTES = sizeof(double) + 2 * sizeof(float) };
 Intervals intervals_allocate(size_t count, Arena *arena);
+/* Gives one of dense_array.h's hints for each of the arrays. */
+void intervals_hint(Intervals values, size_t count, void (*hint)(void *start, size_t bytes));
 
 typedef struct {
     Operand *operands; /* Q(x), and then Q(m) */

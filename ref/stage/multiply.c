@@ -38,10 +38,10 @@ ProductScratch product_scratch(const Layer *layer, int operands, Arena *arena) {
 }
 
 int product_tile_rows(int rows, int groups) {
-    enum { TASKS_PER_THREAD = 7, LEAST_ROWS = TILE_ROWS / 4 };
+    enum { TASKS_PER_THREAD = 7 };
     int height = TILE_ROWS;
-    while (height > LEAST_ROWS && groups * (rows / height) < TASKS_PER_THREAD * omp_get_max_threads())
-        height /= 2;
+    while (height > STRIP_ROWS && groups * (rows / height) < TASKS_PER_THREAD * omp_get_max_threads())
+        height -= STRIP_ROWS;
     return height;
 }
 
@@ -89,7 +89,8 @@ static void multiply_in_integers(const ProductScratch *scratch, const Product *p
         memset(out + i * stride, 0, (size_t)tile->rows * sizeof *out);
     for (int column = first; column < first + columns; column += SPLIT_COLUMNS) {
         for (int i = 0; i < product->count; i++)
-            scratch->split_slices[i] = split_slice_of(&product->operands[i].split, column);
+            scratch->split_slices[i] =
+                split_slice_of(&product->operands[i].split, product->values + (size_t)i * product->length, column);
         for (int row = 0; row < tile->rows; row += STRIP_ROWS) {
             TileSlice slice = {row, MIN(STRIP_ROWS, tile->rows - row), column,
                                MIN(SPLIT_COLUMNS, first + columns - column)};

@@ -171,13 +171,19 @@ ALWAYS_INLINE void quantize_row(Operand *operand, Intervals row, int count, cons
 
 ALWAYS_INLINE void list_straddles(Operand *operand, Intervals row, int count) {
     double per_unit = 1 / operand->unit, reach_squares = 0, radius_squares = 0;
-    for (int i = 0; i < count; i++) {
-        if (row.lo[i] == row.hi[i])
-            continue;
+    Straddle *straddles = operand->straddles;
+    int listed = 0;
+    for (int i = 0; i < count; i++) { /* without a branch, which the CPU could not foresee */
+        straddles[listed].channel = i;
+        listed += row.lo[i] != row.hi[i];
+    }
+    operand->straddle_count = listed;
+    for (Straddle *straddle = straddles; straddle < straddles + listed; straddle++) {
+        int i = straddle->channel;
         double radius = ((double)row.hi[i] - row.lo[i]) / 2, shift = row.lo[i] + radius - row.nominal[i];
         double reach = fabs(shift) + radius;
         radius = greater(radius * per_unit, 0x1p-40);
-        operand->straddles[operand->straddle_count++] = (Straddle){i, (float)(shift * per_unit), (float)radius};
+        *straddle = (Straddle){i, (float)(shift * per_unit), (float)radius};
         reach_squares += reach * per_unit * reach * per_unit;
         radius_squares += radius * radius;
     }

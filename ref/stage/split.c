@@ -27,6 +27,18 @@ Split split_at(Split room, size_t row, int columns) {
                    .starts = room.starts + row * (slice_count(columns) + 1)};
 }
 
+ALWAYS_INLINE void load_in_pairs(const double *values, int count, double *restrict out) {
+    double padded[SPLIT_COLUMNS];
+    if (count < SPLIT_COLUMNS) {
+        memset(padded, 0, sizeof padded);
+        values = memcpy(padded, values, count * sizeof *values);
+    }
+    for (int first = 0; first < SPLIT_COLUMNS; first += 2 * PAIR_DISTANCE)
+#pragma GCC unroll 8
+        for (int i = 0; i < 2 * PAIR_DISTANCE; i++)
+            out[first + i] = values[first + i / 2 + i % 2 * PAIR_DISTANCE];
+}
+
 /* These take a whole slice, padded with zeros. */
 ALWAYS_INLINE SliceSize split_measure(const double *values) {
     enum { WIDTH = 16 };
@@ -64,18 +76,22 @@ ALWAYS_INLINE bool split_round(const double *values, double unit, int16_t *restr
 ALWAYS_INLINE void list_pairs(Plane *plane) {
     int count = 0;
     for (int pair = 0; pair < SPLIT_PAIRS; pair++) {
+        uint32_t both;
+        memcpy(&both, &plane->integers[2 * pair], sizeof both);
+        memcpy(&plane->integers[2 * count], &both, sizeof both);
         plane->pairs[count] = (uint8_t)pair;
-        count += (plane->integers[2 * pair] | plane->integers[2 * pair + 1]) != 0;
+        count += both != 0;
     }
-    plane->pair_count = count;
+    for (plane->pair_count = count; count % SPARSE_RUN; count++)
+        plane->pairs[count] = plane->integers[2 * count] = plane->integers[2 * count + 1] = 0;
 }
 
 ALWAYS_INLINE void split_row_body(Split *split, const double *values, int count, const Splitting *how) {
     int planes = split->starts[0] = 0, pairs = 0;
     split->holds = false;
     for (int first = 0, slice = 0; first < count; first += SPLIT_COLUMNS) {
-        double left[SPLIT_COLUMNS] = {0};
-        memcpy(left, values + first, MIN(SPLIT_COLUMNS, count - first) * sizeof *left);
+        double left[SPLIT_COLUMNS];
+        load_in_pairs(values + first, count - first, left);
         SliceSize size = split_measure(left);
         double scale = how->largest_code ? size.max / how->largest_code : how->scale;
         for (bool more = true; more; planes++) {

@@ -9,7 +9,9 @@
 #include "ref/format/table.h"
 
 enum { SPLIT_COLUMNS = 128, SPLIT_PAIRS = SPLIT_COLUMNS / 2 }; /* in a slice */
-enum { SPLIT_BYTES_PER_VALUE = 9 };                            /* roughly */
+enum { PAIR_DISTANCE = 4 };         /* between the columns of a pair, as between the halves of a word of 4-bit codes */
+enum { SPARSE_RUN = 4 };            /* pairs are read in runs, so that the CPU can foresee where a short list ends */
+enum { SPLIT_BYTES_PER_VALUE = 9 }; /* roughly */
 
 typedef struct {
     double weights, activations;
@@ -29,12 +31,13 @@ ALWAYS_INLINE double split_unit(SliceSize size, double scale, double norm_limit)
     return in_range ? unit : (size.max == 0) & (size.square_sum == 0) ? 1 : NAN;
 }
 
-/* A slice of activations is a sum of these. Each takes what those before it left, so only the first is dense. */
+/* A slice of activations is a sum of these. Each takes what those before it left, so only the first is dense. The
+ * others keep just the pairs that are not both 0, and then zeros. */
 typedef struct {
-    int16_t integers[SPLIT_COLUMNS];
-    uint8_t pairs[SPLIT_PAIRS]; /* of adjacent columns that are not both 0; not listed for the first */
-    int pair_count;
     double unit;
+    int pair_count;
+    uint8_t pairs[SPLIT_PAIRS];
+    int16_t integers[SPLIT_COLUMNS];
 } Plane;
 
 typedef struct {

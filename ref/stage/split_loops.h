@@ -1,38 +1,61 @@
 /* The innermost loops of split_product.c, which includes this once for each instruction set. It defines NAMED, TARGET,
- * BYTES, and ADD_PRODUCTS(sums, weights, pair), which multiplies each word's halves by the pair's and adds both. */
+ * BYTES, ADD_PRODUCTS(sums, weights, pair), which multiplies each word's halves by the pair's and adds both, and
+ * WIDENED(sums, half), which gives half of the sums as doubles. */
 
 typedef int32_t NAMED(Words) __attribute__((vector_size(BYTES), may_alias));
+typedef double NAMED(Reals) __attribute__((vector_size(BYTES), aligned(8), may_alias));
 
 TARGET static void NAMED(dense)(const Strip *strip, const Plane *const planes[AT_ONCE], int pairs, Sums *sums) {
-    for (size_t row = 0; row < STRIP_ROWS; row += BYTES / sizeof(int32_t) * 2) {
-        NAMED(Words) held[2 * AT_ONCE] = {0};
+    enum { PARTS = BYTES / 16 }; /* as many as leave the sums in registers */
+    for (size_t row = 0; row < STRIP_ROWS; row += BYTES / sizeof(int32_t) * PARTS) {
+        NAMED(Words) held[PARTS * AT_ONCE] = {0};
         for (int pair = 0; pair < pairs; pair++) {
-#pragma GCC unroll 12
-            for (int i = 0; i < 2 * AT_ONCE; i++)
-                held[i] = (NAMED(Words))ADD_PRODUCTS(held[i], ((const NAMED(Words) *)&strip->pairs[pair][row])[i % 2],
-                                                     ((const Pair *)planes[i / 2]->integers)[pair]);
+            const NAMED(Words) *weights = (const NAMED(Words) *)&strip->pairs[pair][row];
+#pragma GCC unroll 24
+            for (int i = 0; i < PARTS * AT_ONCE; i++)
+                held[i] = (NAMED(Words))ADD_PRODUCTS(held[i], weights[i % PARTS],
+                                                     ((const Pair *)planes[i / PARTS]->integers)[pair]);
         }
-#pragma GCC unroll 12
-        for (int i = 0; i < 2 * AT_ONCE; i++)
-            ((NAMED(Words) *)&sums[i / 2][row])[i % 2] = held[i];
+#pragma GCC unroll 24
+        for (int i = 0; i < PARTS * AT_ONCE; i++)
+            ((NAMED(Words) *)&sums[i / PARTS][row])[i % PARTS] = held[i];
     }
 }
 
-TARGET static void NAMED(sparse)(const Strip *strip, const Plane *plane, Sums sums) {
-    enum { PARTS = sizeof(Sums) / BYTES };
-    NAMED(Words) held[PARTS] = {0};
-    for (const uint8_t *pair = plane->pairs; pair < plane->pairs + plane->pair_count; pair++) {
+TARGET static void NAMED(finish)(const Strip *strip, const SplitSlice *operand, const Sums sums, double *out) {
+    enum { PARTS = 4 };
+    for (size_t row = 0; row < STRIP_ROWS; row += BYTES / sizeof(int32_t) * PARTS) {
+        NAMED(Reals) totals[2 * PARTS];
+#pragma GCC unroll 8
+        for (int i = 0; i < 2 * PARTS; i++)
+            totals[i] = WIDENED(((const NAMED(Words) *)&sums[row])[i / 2], i % 2) * operand->first->unit;
+        for (const Plane *plane = operand->first + 1; plane < operand->end; plane++) {
+            NAMED(Words) held[PARTS] = {0};
+            for (int first = 0; first < plane->pair_count; first += SPARSE_RUN) {
+                NAMED(Words) run[PARTS] = {0}; /* apart, so that one run need not wait for the last */
+#pragma GCC unroll 16
+                for (int i = 0; i < SPARSE_RUN * PARTS; i++) {
+                    const NAMED(Words) *weights =
+                        (const NAMED(Words) *)&strip->pairs[plane->pairs[first + i / PARTS]][row];
+                    run[i % PARTS] = (NAMED(Words))ADD_PRODUCTS(run[i % PARTS], weights[i % PARTS],
+                                                                ((const Pair *)plane->integers)[first + i / PARTS]);
+                }
 #pragma GCC unroll 4
-        for (int i = 0; i < PARTS; i++)
-            held[i] += (NAMED(Words))ADD_PRODUCTS((NAMED(Words)){0}, ((const NAMED(Words) *)strip->pairs[*pair])[i],
-                                                  ((const Pair *)plane->integers)[*pair]);
+                for (int i = 0; i < PARTS; i++)
+                    held[i] += run[i];
+            }
+#pragma GCC unroll 8
+            for (int i = 0; i < 2 * PARTS; i++)
+                totals[i] += WIDENED(held[i / 2], i % 2) * plane->unit;
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < 2 * PARTS; i++)
+            ((NAMED(Reals) *)&out[row])[i] += totals[i] * ((const NAMED(Reals) *)&strip->units[row])[i];
     }
-#pragma GCC unroll 4
-    for (int i = 0; i < PARTS; i++)
-        ((NAMED(Words) *)sums)[i] = held[i];
 }
 
 #undef NAMED
 #undef TARGET
 #undef BYTES
 #undef ADD_PRODUCTS
+#undef WIDENED

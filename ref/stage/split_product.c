@@ -7,10 +7,10 @@ enum { AT_ONCE = 6, LEAST_OPERANDS = 2 };
 typedef int32_t Pair __attribute__((may_alias));
 typedef int32_t Sums[STRIP_ROWS];
 
-/* Sums the dense planes of AT_ONCE operands, or one sparse plane. */
+/* The first sums the dense planes of AT_ONCE operands. The second adds one's sums, and its sparse planes', to `out`. */
 typedef struct {
     void (*dense)(const Strip *strip, const Plane *const planes[AT_ONCE], int pairs, Sums *sums);
-    void (*sparse)(const Strip *strip, const Plane *plane, Sums sums);
+    void (*finish)(const Strip *strip, const SplitSlice *operand, const Sums sums, double *out);
 } Loops;
 
 #ifdef __x86_64__
@@ -21,6 +21,8 @@ typedef struct {
 #define BYTES 32
 #define ADD_PRODUCTS(sums, weights, pair)                                                                              \
     _mm256_add_epi32((__m256i)(sums), _mm256_madd_epi16((__m256i)(weights), _mm256_set1_epi32(pair)))
+#define WIDENED(sums, half)                                                                                            \
+    _mm256_cvtepi32_pd((half) ? _mm256_extracti128_si256((__m256i)(sums), 1) : _mm256_castsi256_si128((__m256i)(sums)))
 #include "ref/stage/split_loops.h"
 
 #define NAMED(name) vnni_##name
@@ -28,15 +30,17 @@ typedef struct {
 #define BYTES 64
 #define ADD_PRODUCTS(sums, weights, pair)                                                                              \
     _mm512_dpwssd_epi32((__m512i)(sums), (__m512i)(weights), _mm512_set1_epi32(pair))
+#define WIDENED(sums, half)                                                                                            \
+    _mm512_cvtepi32_pd((half) ? _mm512_extracti64x4_epi64((__m512i)(sums), 1) : _mm512_castsi512_si256((__m512i)(sums)))
 #include "ref/stage/split_loops.h"
 #endif
 
 static Loops choose_loops(void) {
 #ifdef __x86_64__
     if (simd_level() == SIMD_AVX512 && __builtin_cpu_supports("avx512vnni"))
-        return (Loops){vnni_dense, vnni_sparse};
+        return (Loops){vnni_dense, vnni_finish};
     if (simd_level() != SIMD_PORTABLE)
-        return (Loops){avx2_dense, avx2_sparse};
+        return (Loops){avx2_dense, avx2_finish};
 #endif
     return (Loops){0};
 }
@@ -45,22 +49,23 @@ bool split_pays(const Format *format, int operands) {
     return choose_loops().dense && operands >= LEAST_OPERANDS && strip_takes(format);
 }
 
-SplitSlice split_slice_of(const Split *split, int column) {
+SplitSlice split_slice_of(const Split *split, const double *row, int column) {
     const int *start = split->starts + column / SPLIT_COLUMNS;
-    return (SplitSlice){split->planes + start[0], split->planes + start[1]};
+    return (SplitSlice){split->planes + start[0], split->planes + start[1], row + column};
 }
 
-ALWAYS_INLINE void add_plane(const Strip *strip, const Plane *plane, const Sums sums, int rows, double *restrict out) {
-    double unit = plane->unit;
-    if (rows == STRIP_ROWS) /* apart, so that it is unrolled */
-#pragma omp simd
-        for (int row = 0; row < STRIP_ROWS; row++)
-            out[row] += sums[row] * unit * strip->units[row];
-    else
-        for (int row = 0; row < rows; row++)
-            out[row] += sums[row] * unit * strip->units[row];
+ALWAYS_INLINE void prefetch(const void *start, size_t bytes) {
+#pragma GCC unroll 16
+    for (size_t byte = 0; byte < bytes; byte += 64)
+        __builtin_prefetch((const char *)start + byte);
+}
+
+ALWAYS_INLINE void add_remainders(const Strip *strip, const SplitSlice *operands, int count, double *restrict out,
+                                  size_t stride) {
     for (const Remainder *rest = strip->remainders; rest < strip->remainders + strip->remainder_count; rest++)
-        out[rest->row] += rest->value * (plane->integers[rest->column] * unit);
+#pragma GCC unroll 6
+        for (int i = 0; i < count; i++)
+            out[i * stride + rest->row] += rest->value * operands[i].values[rest->column];
 }
 
 ALWAYS_INLINE void split_multiply_body(const SplitSlice *operands, int count, const Strip *strip, TileSlice slice,
@@ -69,24 +74,34 @@ ALWAYS_INLINE void split_multiply_body(const SplitSlice *operands, int count, co
     out += slice.row;
     for (int first = 0; first < count; first += AT_ONCE) {
         const Plane *planes[AT_ONCE];
-        for (int i = 0; i < AT_ONCE; i++) {
-            int operand = MIN(first + i, count - 1);
-            planes[i] = operands[operand].first;
-            for (int row = 0; row < STRIP_ROWS; row += 8) /* these arrive while the sums are made */
-                __builtin_prefetch(out + operand * stride + row);
-            for (size_t byte = 0; byte < sizeof(Plane); byte += 64)
-                __builtin_prefetch((const char *)operands[MIN(operand + AT_ONCE, count - 1)].first + byte);
-        }
+        for (int i = 0; i < AT_ONCE; i++)
+            planes[i] = operands[MIN(first + i, count - 1)].first;
         _Alignas(64) Sums sums[AT_ONCE];
         loops.dense(strip, planes, CEIL_DIV(slice.columns, 2), sums);
-        for (int i = 0; i < MIN(AT_ONCE, count - first); i++) {
-            double *own = out + (first + i) * stride;
-            add_plane(strip, planes[i], sums[i], slice.rows, own);
-            for (const Plane *plane = planes[i] + 1; plane < operands[first + i].end; plane++) {
-                loops.sparse(strip, plane, sums[i]);
-                add_plane(strip, plane, sums[i], slice.rows, own);
+        int end = MIN(first + AT_ONCE, count);
+        for (int i = first; i < end; i++) {
+            int later = MIN(i + AT_ONCE, count - 1);
+            prefetch(operands[later].first, sizeof(Plane));
+            if (operands[later].end - operands[later].first > 1) {
+                prefetch(operands[later].first + 1, sizeof(Plane));
+                prefetch(operands[later].end - 1, 128);
             }
+            prefetch(out + later * stride, sizeof strip->units);
+            if (strip->remainder_count)
+                prefetch(operands[later].values, sizeof(double[SPLIT_COLUMNS]));
+            if (slice.rows == STRIP_ROWS) {
+                loops.finish(strip, &operands[i], sums[i - first], out + i * stride);
+                continue;
+            }
+            double whole[STRIP_ROWS] = {0};
+            loops.finish(strip, &operands[i], sums[i - first], whole);
+            for (int row = 0; row < slice.rows; row++)
+                out[i * stride + row] += whole[row];
         }
+        if (end - first == AT_ONCE) /* apart, so that it is unrolled */
+            add_remainders(strip, operands + first, AT_ONCE, out + first * stride, stride);
+        else
+            add_remainders(strip, operands + first, end - first, out + first * stride, stride);
     }
 }
 VECTORISED(extern, split_multiply,

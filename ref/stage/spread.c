@@ -8,21 +8,24 @@
 #define SAME_SIGN_EVIDENCE 5.0
 
 SpreadScratch spread_scratch(int columns, Arena *arena) {
-    return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, int, columns),
+    return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, bool, columns),
                            arena_scratch(arena, columns, sizeof(float[LANES]))};
 }
 
 static int list_channels(const SpreadScratch *scratch, int columns, const Operand *operands, int count) {
-    memset(scratch->place_of_channel, 0, (size_t)columns * sizeof(int));
-    for (const Operand *operand = operands; operand < operands + count; operand++)
+    enum { NEARLY_ALL = 3 }; /* with so many straddles for each channel, listing costs more than it saves */
+    size_t straddles = 0;
+    for (int i = 0; i < count; i++)
+        straddles += (size_t)operands[i].straddle_count;
+    bool all = straddles > (size_t)NEARLY_ALL * columns;
+    memset(scratch->is_listed, all, (size_t)columns * sizeof *scratch->is_listed);
+    for (const Operand *operand = operands; !all && operand < operands + count; operand++)
         for (int i = 0; i < operand->straddle_count; i++)
-            scratch->place_of_channel[operand->straddles[i].channel] = 1;
+            scratch->is_listed[operand->straddles[i].channel] = true;
     int listed = 0;
     for (int channel = 0; channel < columns; channel++)
-        if (scratch->place_of_channel[channel]) {
-            scratch->place_of_channel[channel] = listed;
+        if (scratch->is_listed[channel])
             scratch->channels[listed++] = channel;
-        }
     return listed;
 }
 
@@ -31,14 +34,19 @@ typedef struct {
 } LaneSums;
 
 /* Written as plain loops, or with vectors wider than a register, these sums do not stay in registers. */
-#define DEFINE_LANE_SUMS(name, parts)                                                                                  \
-    ALWAYS_INLINE void name(const SpreadScratch *scratch, const Operand *operand, LaneSums *sums) {                    \
-        typedef float Part __attribute__((vector_size(LANES / (parts) * sizeof(float)), aligned(4), may_alias));       \
-        typedef int32_t Bits __attribute__((vector_size(sizeof(Part))));                                               \
+#define DEFINE_LANE_SUMS(name, bytes, parts)                                                                           \
+    ALWAYS_INLINE void name(const SpreadScratch *scratch, const Operand *operand, const Straddle *next, int lane,      \
+                            LaneSums *sums) {                                                                          \
+        typedef float Part __attribute__((vector_size(bytes), aligned(4), may_alias));                                 \
+        typedef int32_t Bits __attribute__((vector_size(bytes)));                                                      \
         Part moved[parts] = {0}, signed_sum[parts] = {0}, absolute_sum[parts] = {0}, square_sum[parts] = {0};          \
         for (int i = 0; i < operand->straddle_count; i++) {                                                            \
             Straddle straddle = operand->straddles[i];                                                                 \
-            const Part *weights = (const Part *)scratch->columns[scratch->place_of_channel[straddle.channel]];         \
+            const Part *weights = (const Part *)&scratch->columns[straddle.channel][lane];                             \
+            int ahead = operand->straddles[MIN(i + 8, operand->straddle_count - 1)].channel;                           \
+            __builtin_prefetch(next + i, 0, 2);                                                                        \
+            for (int byte = 0; byte < (bytes) * (parts); byte += 64)                                                   \
+                __builtin_prefetch((const char *)&scratch->columns[ahead][lane] + byte);                               \
             for (int part = 0; part < (parts); part++) {                                                               \
                 Part term = straddle.radius * weights[part];                                                           \
                 moved[part] += straddle.shift * weights[part];                                                         \
@@ -47,22 +55,26 @@ typedef struct {
                 square_sum[part] += term * term;                                                                       \
             }                                                                                                          \
         }                                                                                                              \
-        memcpy(sums->moved, moved, sizeof moved);                                                                      \
-        memcpy(sums->signed_sum, signed_sum, sizeof signed_sum);                                                       \
-        memcpy(sums->absolute_sum, absolute_sum, sizeof absolute_sum);                                                 \
-        memcpy(sums->square_sum, square_sum, sizeof square_sum);                                                       \
+        for (int part = 0; part < (parts); part++) {                                                                   \
+            ((Part *)(sums->moved + lane))[part] = moved[part];                                                        \
+            ((Part *)(sums->signed_sum + lane))[part] = signed_sum[part];                                              \
+            ((Part *)(sums->absolute_sum + lane))[part] = absolute_sum[part];                                          \
+            ((Part *)(sums->square_sum + lane))[part] = square_sum[part];                                              \
+        }                                                                                                              \
     }
-DEFINE_LANE_SUMS(sum_whole, 1)
-DEFINE_LANE_SUMS(sum_in_halves, 2)
+DEFINE_LANE_SUMS(sum_whole, 64, LANES / 16)
+DEFINE_LANE_SUMS(sum_sixteen, 32, 2)
 
 /* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
-ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const double *row_units,
-                                  bool whole, double *restrict shift, double *restrict radius) {
+ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const Straddle *next,
+                                  const double *row_units, bool whole, double *restrict shift,
+                                  double *restrict radius) {
     LaneSums sums;
     if (whole)
-        sum_whole(scratch, operand, &sums);
+        sum_whole(scratch, operand, next, 0, &sums);
     else
-        sum_in_halves(scratch, operand, &sums);
+        for (int lane = 0; lane < LANES; lane += 16)
+            sum_sixteen(scratch, operand, next, lane, &sums);
     /* These sums are fp32, and use weights from before any rounding to 16 bits. */
     double own_error =
         2 * (operand->straddle_count + 4) * EPSILON + 2 * precision_error(operand->recipe->dequant, ELEMENT_BF16);
@@ -85,8 +97,8 @@ ALWAYS_INLINE void spread_operands_body(const SpreadScratch *scratch, const Oper
     bool whole = simd_level() == SIMD_AVX512;
     for (int i = 0; i < count; i++)
         spread.variance[i] +=
-            spread_lanes(scratch, &operands[i], row_units, whole, spread.shift + i * spread.stride + row,
-                         spread.radius + i * spread.stride + row);
+            spread_lanes(scratch, &operands[i], operands[(i + 1) % count].straddles, row_units, whole,
+                         spread.shift + i * spread.stride + row, spread.radius + i * spread.stride + row);
 }
 VECTORISED(static, spread_operands,
            (const SpreadScratch *scratch, const Operand *operands, int count, const double *row_units, int row,
@@ -123,6 +135,6 @@ void spread_project(const SpreadScratch *scratch, const WeightTile *tile, const 
         dequantize_columns(tile, row, scratch->channels, channels, factors, scratch->columns);
         for (int i = 0; i < channels; i++)
             for (int lane = 0; lane < lanes; lane++)
-                sums[i] += scratch->columns[i][lane];
+                sums[i] += scratch->columns[scratch->channels[i]][lane];
     }
 }

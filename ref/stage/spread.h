@@ -7,8 +7,9 @@
 
 /* One thread's working memory, for rows of up to `columns` values. */
 typedef struct {
-    int *channels, *place_of_channel;
-    float (*columns)[LANES];
+    int *channels;
+    bool *is_listed;         /* [channel] */
+    float (*columns)[LANES]; /* likewise */
 } SpreadScratch;
 SpreadScratch spread_scratch(int columns, Arena *arena);
 

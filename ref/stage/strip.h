@@ -4,14 +4,14 @@
 #include "ref/format/dequantize.h"
 #include "ref/stage/split.h"
 
-enum { STRIP_ROWS = 32, MOST_REMAINDERS = STRIP_ROWS };
+enum { STRIP_ROWS = 64, MOST_REMAINDERS = STRIP_ROWS };
 
 typedef struct {
     int row, column;
     double value;
 } Remainder;
 
-/* weight = integer × its row's unit + any remainder. A word has two adjacent columns of a row, as the instruction that
+/* weight = integer × its row's unit + any remainder. A word has a pair of columns of a row, as the instruction that
  * multiplies them and adds the two wants. */
 typedef struct {
     _Alignas(64) int32_t pairs[SPLIT_PAIRS][STRIP_ROWS];

@@ -9,7 +9,7 @@ static void check_tile(const WeightTile *tile, const double *plain, Arena *arena
     int columns = tile->columns, picked[] = {0, 1, 33, columns - 1};
     RowSummary summaries[LANES];
     double *out = ARENA_NEW(arena, double, LANES *columns);
-    float gathered[COUNT_OF(picked)][LANES], ones[LANES];
+    float(*gathered)[LANES] = arena_alloc(arena, (size_t)columns, sizeof *gathered), ones[LANES];
     for (int lane = 0; lane < LANES; lane++)
         ones[lane] = 1;
     summarize_rows(tile, true, summaries);
@@ -26,7 +26,7 @@ static void check_tile(const WeightTile *tile, const double *plain, Arena *arena
         ck_assert_double_eq_tol(summaries[row].square_sum / square_sum, 1, 1e-13);
         ck_assert(summaries[row].max >= max && summaries[row].max <= 4 * max && summaries[row].grain <= grain);
         for (size_t i = 0; i < COUNT_OF(picked); i++)
-            ck_assert_float_eq(gathered[i][row], (float)plain[picked[i]]);
+            ck_assert_float_eq(gathered[picked[i]][row], (float)plain[picked[i]]);
     }
 }
 

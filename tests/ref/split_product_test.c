@@ -46,7 +46,7 @@ static bool multiplies_exactly(const Format *format, TileSlice slice, int count,
         Split split = split_at(room, (size_t)i, slice.columns);
         split_row(&split, bench.values[i], slice.columns, &(Splitting){scale, 0, split_limits(format).activations});
         holds = split.holds;
-        operands[i] = split_slice_of(&split, 0);
+        operands[i] = split_slice_of(&split, bench.values[i], 0);
         for (int row = 0; row <= STRIP_ROWS; row++)
             out[i][row] = row < slice.rows ? 0 : BESIDE;
     }
