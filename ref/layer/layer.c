@@ -127,10 +127,10 @@ bool batch_allocate(Batch *batch, const Layer *layer, int tokens, Arena *arena, 
 bool batch_is_padding(const Batch *batch, const Layer *layer, int token) {
     size_t width = layer_input_width(layer);
     const uint16_t *x = batch->x + token * width;
-    int16_t largest = 0; /* signed, since every x86 has an instruction for that maximum */
+    int16_t infinity = (int16_t)half_from_double(layer->dtype, INFINITY), has_nan = 0;
     for (size_t i = 0; i < width; i++)
-        largest = MAX(largest, (int16_t)(x[i] & 0x7FFF));
-    return isnan(half_to_float(layer->dtype, (uint16_t)largest));
+        has_nan = (int16_t)(has_nan | ((int16_t)(x[i] & 0x7FFF) > infinity));
+    return has_nan;
 }
 
 bool batch_reaches_an_expert(const Batch *batch, const Layer *layer, int token) {

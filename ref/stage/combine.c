@@ -141,7 +141,16 @@ ALWAYS_INLINE double finish_strip(Totals *restrict totals, int terms, const Reci
     bool terms_fit = precision_rounds(recipe->weighted) && precision_type(recipe->weighted, dtype) == sum_type;
     double term_share = terms_fit ? 0 : share;
     /* A nominal sum that is itself taken in 16 bits has as much noise as the kernel's. */
-    double sum_noise = inner_additions * (precision_rounds(recipe->combine) ? 2 : 1), variance = 0;
+    double sum_noise = is_chain ? 0 : inner_additions * (precision_rounds(recipe->combine) ? 2 : 1), variance = 0;
+    double chain_errors[STRIP];
+    for (int i = 0; i < count; i++)
+        chain_errors[i] = INFINITY;
+    for (int i = 0; is_chain && i < count; i++) { /* apart, so that the next loop vectorises */
+        Chain chain = {greater(0, inner_additions - totals->zeros[i]), 0, far_end(totals->lo[i], totals->hi[i]),
+                       totals->squares[i]};
+        chain_errors[i] = chain_error(of_sum, chain);
+        variance += 24 * chain_variance(of_sum, chain);
+    }
 #pragma omp simd reduction(+ : variance)
     for (int i = 0; i < count; i++) {
         double most = (1 + terms / 256.0) * greater(totals->positive[i], totals->negative[i]);
@@ -149,13 +158,10 @@ ALWAYS_INLINE double finish_strip(Totals *restrict totals, int terms, const Reci
         double sum_ulp = half_ulp(of_sum, most);
         double y_ulp = greater(half_ulp(of_sum, totals->nominal[i]), half_ulp(of_y, totals->nominal[i]));
         double roundings = greater(0, inner_additions - totals->zeros[i]);
-        Chain chain = {roundings, 0, far_end(totals->lo[i], totals->hi[i]), totals->squares[i]};
-        slack += lesser(share * roundings * sum_ulp, is_chain ? chain_error(of_sum, chain) : INFINITY) +
-                 term_share * totals->term_ulps[i];
+        slack += lesser(share * roundings * sum_ulp, chain_errors[i]) + term_share * totals->term_ulps[i];
         totals->lo[i] -= slack;
         totals->hi[i] += slack;
-        variance += 2 * y_ulp * y_ulp + totals->ulp_squares[i] +
-                    (is_chain ? 24 * chain_variance(of_sum, chain) : sum_noise * sum_ulp * sum_ulp);
+        variance += 2 * y_ulp * y_ulp + totals->ulp_squares[i] + sum_noise * sum_ulp * sum_ulp;
     }
     bool truncates = recipe_truncates(recipe), may_round = recipe->combine == PRECISION_ANY;
     for (int i = 0; truncates && i < count; i++) {
