@@ -6,7 +6,7 @@
 #include "ref/format/dequantize_plain.h"
 #include "ref/format/rounding.h"
 
-enum { CACHE_LINE = 64, PREFETCH_ROWS = 8 };
+enum { PREFETCH_ROWS = 8 };
 
 typedef uint32_t UnalignedWord __attribute__((aligned(1), may_alias));
 

@@ -1,6 +1,8 @@
 /* Chooses vector code at run time. Every level gives the same values. */
 #pragma once
 
+#include <stddef.h>
+
 typedef enum { SIMD_PORTABLE, SIMD_AVX2, SIMD_AVX512 } SimdLevel;
 extern const char *const SIMD_LEVEL_NAMES[];
 
@@ -12,6 +14,15 @@ SimdLevel openblas_simd_level(void);
 void simd_limit(SimdLevel highest);
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+enum { CACHE_LINE = 64 };
+
+/* For a small, constant number of bytes. */
+ALWAYS_INLINE void prefetch(const void *start, size_t bytes) {
+#pragma GCC unroll 16
+    for (size_t byte = 0; byte < bytes; byte += CACHE_LINE)
+        __builtin_prefetch((const char *)start + byte);
+}
 
 #ifdef __x86_64__
 #define TARGET_AVX2 __attribute__((target("avx2,fma")))

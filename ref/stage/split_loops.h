@@ -1,6 +1,6 @@
 /* The innermost loops of split_product.c, which includes this once for each instruction set. It defines NAMED, TARGET,
- * BYTES, ADD_PRODUCTS(sums, weights, pair), which multiplies each word's halves by the pair's and adds both, and
- * WIDENED(sums, half), which gives half of the sums as doubles. */
+ * BYTES; PRODUCTS(weights, pair), which multiplies each word's halves by the pair's and adds both; ADD_PRODUCTS, which
+ * adds those to sums; and WIDENED(sums, part), which gives one vector's worth of them as doubles. */
 
 typedef int32_t NAMED(Words) __attribute__((vector_size(BYTES), may_alias));
 typedef double NAMED(Reals) __attribute__((vector_size(BYTES), aligned(8), may_alias));
@@ -23,39 +23,31 @@ TARGET static void NAMED(dense)(const Strip *strip, const Plane *const planes[AT
 }
 
 TARGET static void NAMED(finish)(const Strip *strip, const SplitSlice *operand, const Sums sums, double *out) {
-    enum { PARTS = 4 };
-    for (size_t row = 0; row < STRIP_ROWS; row += BYTES / sizeof(int32_t) * PARTS) {
-        NAMED(Reals) totals[2 * PARTS];
-#pragma GCC unroll 8
-        for (int i = 0; i < 2 * PARTS; i++)
-            totals[i] = WIDENED(((const NAMED(Words) *)&sums[row])[i / 2], i % 2) * operand->first->unit;
-        for (const Plane *plane = operand->first + 1; plane < operand->end; plane++) {
-            NAMED(Words) held[PARTS] = {0};
-            for (int first = 0; first < plane->pair_count; first += SPARSE_RUN) {
-                NAMED(Words) run[PARTS] = {0}; /* apart, so that one run need not wait for the last */
+    enum { PARTS = sizeof(Sums) / BYTES };
+    NAMED(Reals) totals[2 * PARTS];
 #pragma GCC unroll 16
-                for (int i = 0; i < SPARSE_RUN * PARTS; i++) {
-                    const NAMED(Words) *weights =
-                        (const NAMED(Words) *)&strip->pairs[plane->pairs[first + i / PARTS]][row];
-                    run[i % PARTS] = (NAMED(Words))ADD_PRODUCTS(run[i % PARTS], weights[i % PARTS],
-                                                                ((const Pair *)plane->integers)[first + i / PARTS]);
-                }
-#pragma GCC unroll 4
-                for (int i = 0; i < PARTS; i++)
-                    held[i] += run[i];
-            }
+    for (int i = 0; i < 2 * PARTS; i++)
+        totals[i] = WIDENED(sums, i) * operand->first->unit;
+    for (const Plane *plane = operand->first + 1; plane < operand->end; plane++) {
+        NAMED(Words) held[PARTS] = {0};
+        for (int pair = 0; pair < plane->pair_count; pair++) {
+            const NAMED(Words) *weights = (const NAMED(Words) *)strip->pairs[plane->pairs[pair]];
 #pragma GCC unroll 8
-            for (int i = 0; i < 2 * PARTS; i++)
-                totals[i] += WIDENED(held[i / 2], i % 2) * plane->unit;
+            for (int i = 0; i < PARTS; i++)
+                held[i] += (NAMED(Words))PRODUCTS(weights[i], ((const Pair *)plane->integers)[pair]);
         }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int i = 0; i < 2 * PARTS; i++)
-            ((NAMED(Reals) *)&out[row])[i] += totals[i] * ((const NAMED(Reals) *)&strip->units[row])[i];
+            totals[i] += WIDENED(held, i) * plane->unit;
     }
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * PARTS; i++)
+        ((NAMED(Reals) *)out)[i] += totals[i] * ((const NAMED(Reals) *)strip->units)[i];
 }
 
 #undef NAMED
 #undef TARGET
 #undef BYTES
+#undef PRODUCTS
 #undef ADD_PRODUCTS
 #undef WIDENED

@@ -19,19 +19,18 @@ typedef struct {
 #define NAMED(name) avx2_##name
 #define TARGET TARGET_AVX2
 #define BYTES 32
-#define ADD_PRODUCTS(sums, weights, pair)                                                                              \
-    _mm256_add_epi32((__m256i)(sums), _mm256_madd_epi16((__m256i)(weights), _mm256_set1_epi32(pair)))
-#define WIDENED(sums, half)                                                                                            \
-    _mm256_cvtepi32_pd((half) ? _mm256_extracti128_si256((__m256i)(sums), 1) : _mm256_castsi256_si128((__m256i)(sums)))
+#define PRODUCTS(weights, pair) _mm256_madd_epi16((__m256i)(weights), _mm256_set1_epi32(pair))
+#define ADD_PRODUCTS(sums, weights, pair) _mm256_add_epi32((__m256i)(sums), PRODUCTS(weights, pair))
+#define WIDENED(sums, part) _mm256_cvtepi32_pd(((const __m128i *)(sums))[part])
 #include "ref/stage/split_loops.h"
 
 #define NAMED(name) vnni_##name
-#define TARGET __attribute__((target("avx512f,avx512vnni")))
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni")))
 #define BYTES 64
+#define PRODUCTS(weights, pair) _mm512_madd_epi16((__m512i)(weights), _mm512_set1_epi32(pair))
 #define ADD_PRODUCTS(sums, weights, pair)                                                                              \
     _mm512_dpwssd_epi32((__m512i)(sums), (__m512i)(weights), _mm512_set1_epi32(pair))
-#define WIDENED(sums, half)                                                                                            \
-    _mm512_cvtepi32_pd((half) ? _mm512_extracti64x4_epi64((__m512i)(sums), 1) : _mm512_castsi512_si256((__m512i)(sums)))
+#define WIDENED(sums, part) _mm512_cvtepi32_pd(((const __m256i *)(sums))[part])
 #include "ref/stage/split_loops.h"
 #endif
 
@@ -52,12 +51,6 @@ bool split_pays(const Format *format, int operands) {
 SplitSlice split_slice_of(const Split *split, const double *row, int column) {
     const int *start = split->starts + column / SPLIT_COLUMNS;
     return (SplitSlice){split->planes + start[0], split->planes + start[1], row + column};
-}
-
-ALWAYS_INLINE void prefetch(const void *start, size_t bytes) {
-#pragma GCC unroll 16
-    for (size_t byte = 0; byte < bytes; byte += 64)
-        __builtin_prefetch((const char *)start + byte);
 }
 
 ALWAYS_INLINE void add_remainders(const Strip *strip, const SplitSlice *operands, int count, double *restrict out,

@@ -30,51 +30,58 @@ static int list_channels(const SpreadScratch *scratch, int columns, const Operan
 }
 
 typedef struct {
-    float moved[LANES], signed_sum[LANES], absolute_sum[LANES], square_sum[LANES];
+    _Alignas(64) float moved[LANES], signed_sum[LANES], absolute_sum[LANES], square_sum[LANES];
 } LaneSums;
 
-/* Written as plain loops, or with vectors wider than a register, these sums do not stay in registers. */
-#define DEFINE_LANE_SUMS(name, bytes, parts)                                                                           \
-    ALWAYS_INLINE void name(const SpreadScratch *scratch, const Operand *operand, const Straddle *next, int lane,      \
-                            LaneSums *sums) {                                                                          \
-        typedef float Part __attribute__((vector_size(bytes), aligned(4), may_alias));                                 \
-        typedef int32_t Bits __attribute__((vector_size(bytes)));                                                      \
-        Part moved[parts] = {0}, signed_sum[parts] = {0}, absolute_sum[parts] = {0}, square_sum[parts] = {0};          \
-        for (int i = 0; i < operand->straddle_count; i++) {                                                            \
-            Straddle straddle = operand->straddles[i];                                                                 \
-            const Part *weights = (const Part *)&scratch->columns[straddle.channel][lane];                             \
-            int ahead = operand->straddles[MIN(i + 8, operand->straddle_count - 1)].channel;                           \
-            __builtin_prefetch(next + i, 0, 2);                                                                        \
-            for (int byte = 0; byte < (bytes) * (parts); byte += 64)                                                   \
-                __builtin_prefetch((const char *)&scratch->columns[ahead][lane] + byte);                               \
-            for (int part = 0; part < (parts); part++) {                                                               \
-                Part term = straddle.radius * weights[part];                                                           \
-                moved[part] += straddle.shift * weights[part];                                                         \
-                signed_sum[part] += term;                                                                              \
-                absolute_sum[part] += (Part)((Bits)term & INT32_MAX);                                                  \
-                square_sum[part] += term * term;                                                                       \
-            }                                                                                                          \
-        }                                                                                                              \
-        for (int part = 0; part < (parts); part++) {                                                                   \
-            ((Part *)(sums->moved + lane))[part] = moved[part];                                                        \
-            ((Part *)(sums->signed_sum + lane))[part] = signed_sum[part];                                              \
-            ((Part *)(sums->absolute_sum + lane))[part] = absolute_sum[part];                                          \
-            ((Part *)(sums->square_sum + lane))[part] = square_sum[part];                                              \
-        }                                                                                                              \
+/* Registers cannot hold all the sums, so each is fetched once for this many straddles. */
+enum { RUN = 4 };
+
+ALWAYS_INLINE void add_run(const SpreadScratch *scratch, const Straddle run[RUN], LaneSums *restrict sums) {
+#pragma omp simd
+    for (int lane = 0; lane < LANES; lane++) {
+        float moved = sums->moved[lane], signed_sum = sums->signed_sum[lane];
+        float absolute_sum = sums->absolute_sum[lane], square_sum = sums->square_sum[lane];
+#pragma GCC unroll 4
+        for (int i = 0; i < RUN; i++) {
+            float weight = scratch->columns[run[i].channel][lane], term = run[i].radius * weight;
+            moved += run[i].shift * weight;
+            signed_sum += term;
+            absolute_sum += fabsf(term);
+            square_sum += term * term;
+        }
+        sums->moved[lane] = moved;
+        sums->signed_sum[lane] = signed_sum;
+        sums->absolute_sum[lane] = absolute_sum;
+        sums->square_sum[lane] = square_sum;
     }
-DEFINE_LANE_SUMS(sum_whole, 64, LANES / 16)
-DEFINE_LANE_SUMS(sum_sixteen, 32, 2)
+}
+
+/* `next` is the list that will be wanted after the operand's. */
+ALWAYS_INLINE void add_straddles(const SpreadScratch *scratch, const Operand *operand, const Straddle *next,
+                                 LaneSums *sums) {
+    const Straddle *straddles = operand->straddles;
+    int count = operand->straddle_count, first = 0;
+    for (; first + RUN <= count; first += RUN) {
+        __builtin_prefetch(next + first, 0, 2);
+        const Straddle *ahead = straddles + MIN(first + 2 * RUN, count - RUN);
+#pragma GCC unroll 4
+        for (int i = 0; i < RUN; i++)
+            prefetch(scratch->columns[ahead[i].channel], sizeof *scratch->columns);
+        add_run(scratch, straddles + first, sums);
+    }
+    if (first < count) {
+        Straddle last[RUN];
+        for (int i = 0; i < RUN; i++)
+            last[i] = first + i < count ? straddles[first + i] : (Straddle){.channel = straddles[first].channel};
+        add_run(scratch, last, sums);
+    }
+}
 
 /* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
 ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const Straddle *next,
-                                  const double *row_units, bool whole, double *restrict shift,
-                                  double *restrict radius) {
-    LaneSums sums;
-    if (whole)
-        sum_whole(scratch, operand, next, 0, &sums);
-    else
-        for (int lane = 0; lane < LANES; lane += 16)
-            sum_sixteen(scratch, operand, next, lane, &sums);
+                                  const double *row_units, double *restrict shift, double *restrict radius) {
+    LaneSums sums = {0};
+    add_straddles(scratch, operand, next, &sums);
     /* These sums are fp32, and use weights from before any rounding to 16 bits. */
     double own_error =
         2 * (operand->straddle_count + 4) * EPSILON + 2 * precision_error(operand->recipe->dequant, ELEMENT_BF16);
@@ -94,10 +101,9 @@ ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *o
 
 ALWAYS_INLINE void spread_operands_body(const SpreadScratch *scratch, const Operand *operands, int count,
                                         const double *row_units, int row, Spread spread) {
-    bool whole = simd_level() == SIMD_AVX512;
     for (int i = 0; i < count; i++)
         spread.variance[i] +=
-            spread_lanes(scratch, &operands[i], operands[(i + 1) % count].straddles, row_units, whole,
+            spread_lanes(scratch, &operands[i], operands[(i + 1) % count].straddles, row_units,
                          spread.shift + i * spread.stride + row, spread.radius + i * spread.stride + row);
 }
 VECTORISED(static, spread_operands,

@@ -3,7 +3,7 @@
 #include "base/numeric.h"
 #include "ref/format/code_value.h"
 
-enum { BLOCKS = SPLIT_COLUMNS / MX_BLOCK, CACHE_LINE = 64 };
+enum { BLOCKS = SPLIT_COLUMNS / MX_BLOCK };
 
 /* In every array the rows lie side by side, so that each is a lane of a vector. */
 typedef struct {
@@ -26,8 +26,7 @@ ALWAYS_INLINE void load_words(int bits, Unpacked *work, const WeightTile *tile, 
         const uint8_t *codes = tile->codes + (slice.row + row) * row_bytes + slice.column * bits / 8;
         /* The CPU does not foresee that the next strip takes a few bytes from each of many rows. */
         if (slice.row + row + STRIP_ROWS < tile->rows)
-            for (int byte = 0; byte <= SPLIT_COLUMNS * bits / 8; byte += CACHE_LINE)
-                __builtin_prefetch(codes + STRIP_ROWS * row_bytes + byte);
+            prefetch(codes + STRIP_ROWS * row_bytes, SPLIT_COLUMNS * bits / 8 + CACHE_LINE);
         for (int first = 0; first < slice.columns * bits / 32; first += bits)
 #pragma GCC unroll 8
             for (int word = first; word < first + bits; word++)
@@ -43,7 +42,7 @@ ALWAYS_INLINE bool load_scales(Unpacked *work, const WeightTile *tile, TileSlice
     size_t row_scales = (size_t)weight_row_scales(format, tile->columns);
     bool has_one = format->block % SPLIT_COLUMNS == 0;
     for (int row = 0; row < STRIP_ROWS; row++)
-        units[row] = INFINITY;
+        units[row] = 0x1p128; /* above any scale, but finite for a row whose scales are all 0 */
     for (int block = 0; block < slice.columns / MX_BLOCK; block++) {
         size_t at = slice.row * row_scales + (format->block ? (slice.column + block * MX_BLOCK) / format->block : 0);
         float *scales = work->factors[block];

@@ -75,18 +75,17 @@ build_release() {
     cmake --build "$folder" --target moecheck --parallel "$(nproc)" >/dev/null
 }
 
-# The least of five times, over that of the multiplications alone. They are taken in turns, so that all meet the same load.
+# The least time, over the least of the multiplications alone. They are taken in turns, and often, since on a shared machine
+# either can take twice as long from one second to the next.
 formats() {
     local pairs=(mxfp4:mxfp4 mxfp4:fp8_static mxfp4:bf16 mxfp8:mxfp8 fp8_block:fp8_block int8_channel:int8_token
         int4_channel:fp8_token int4_g32:bf16) rounds=$scratch/rounds levels=(avx2) work='1024 * 4 * 3 * 2880 * 2880 * 2e-9'
     ! grep -qw avx512bw /proc/cpuinfo || levels+=(avx512)
     local runs=("${pairs[@]/#/now:}")
-    if build_release; then
-        for pair in "${pairs[@]:0:5}"; do runs+=("0.1.0:$pair"); done # it has no integer formats
-    fi
+    ! build_release || runs+=(0.1.0:mxfp4:fp8_static)
     for level in "${levels[@]}"; do
         local -x MOECHECK_SIMD=$level
-        for _ in 1 2 3 4 5; do
+        for _ in {1..15}; do
             echo -n "$(dgemm_rate)"
             for run in "${runs[@]}"; do
                 IFS=: read -r version weights activations <<<"$run"

@@ -89,6 +89,31 @@ START_TEST(no_sum_overflows_where_nothing_cancels) {
 }
 END_TEST
 
+/* The blocks' scales draw apart until the integers pass their limit, and beyond. */
+START_TEST(four_bit_weights_are_declined_before_a_sum_overflows) {
+    const Format *const formats[] = {WEIGHTS_MXFP4, format_find(WEIGHT_FORMATS, "int4_g32")};
+    TileSlice slice = {0, STRIP_ROWS, 0, SPLIT_COLUMNS};
+    for (SimdLevel level = SIMD_AVX2; level <= SIMD_AVX512 && has_integer_loops(level); level++)
+        for (const Format *const *format = formats; format < formats + COUNT_OF(formats); format++) {
+            int held = 0, spreads = 16;
+            for (int spread = 0; spread < spreads; spread++) {
+                memset(bench.codes, 0x77, sizeof bench.codes);
+                for (size_t i = 0; i < COUNT_OF(bench.scales); i++)
+                    bench.scales[i] = i % BLOCKS ? ldexpf(1, spread) : 1;
+                if (!fills(*format, slice))
+                    continue;
+                held++;
+                for (int size = 256; size < 512; size += 15) {
+                    for (int k = 0; k < SPLIT_COLUMNS; k++)
+                        bench.values[0][k] = k < MX_BLOCK ? 0 : size;
+                    ck_assert(multiplies_exactly(*format, slice, 1, 1));
+                }
+            }
+            ck_assert(held > 6 && held < spreads);
+        }
+}
+END_TEST
+
 /* Four bits each, and one in three far smaller than the rest. */
 static void draw_values(uint64_t *state, double *values, double scale) {
     for (int i = 0; i < SPLIT_COLUMNS; i++)
@@ -148,6 +173,31 @@ START_TEST(codes_give_the_plain_decoders_weights_or_are_declined) {
             ck_assert(multiplies_exactly(format, slice, 2, 1));
         }
         ck_assert(format->block % SPLIT_COLUMNS ? held > 5 && held < trials : held == trials);
+    }
+}
+END_TEST
+
+/* Checkpoints pad with scales of 0, and may hold any number as a zero point. */
+START_TEST(odd_scales_and_zero_points_are_exact_or_declined) {
+    static const struct {
+        const char *format;
+        float scale, zero;
+        bool holds;
+    } ODD[] = {{"int4_g32", 0, 0, true},      {"int4_g32", -3, 0, true},     {"mxfp8", 0, 0, true},
+               {"mxfp4", 0x1p120F, 0, true},  {"mxfp4", INFINITY, 0, false}, {"uint4_g32", 1, 16, true},
+               {"uint4_g32", 1, 7.5F, false}, {"uint4_g32", 1, -1, false},   {"uint4_g32", 1, 200, false}};
+    TileSlice slice = {0, STRIP_ROWS, 0, SPLIT_COLUMNS};
+    uint64_t state = 3;
+    for (size_t odd = 0; odd < COUNT_OF(ODD) && has_integer_loops(SIMD_AVX2); odd++) {
+        const Format *format = format_find(WEIGHT_FORMATS, ODD[odd].format);
+        memset(bench.codes, 0x73, sizeof bench.codes);
+        for (size_t i = 0; i < COUNT_OF(bench.scales); i++) {
+            bench.scales[i] = i < BLOCKS ? ODD[odd].scale : 1;
+            bench.zeros[i] = i < BLOCKS ? ODD[odd].zero : 0;
+        }
+        draw_values(&state, bench.values[0], 1);
+        ck_assert_msg(fills(format, slice) == ODD[odd].holds, "row %zu", odd);
+        ck_assert(!ODD[odd].holds || multiplies_exactly(format, slice, 1, 1));
     }
 }
 END_TEST
@@ -241,6 +291,7 @@ START_TEST(the_usual_pairs_are_not_declined) {
 }
 END_TEST
 
-TEST_MAIN(no_sum_overflows_where_nothing_cancels, small_values_on_both_sides_are_exact_at_any_size,
+TEST_MAIN(no_sum_overflows_where_nothing_cancels, four_bit_weights_are_declined_before_a_sum_overflows,
+          odd_scales_and_zero_points_are_exact_or_declined, small_values_on_both_sides_are_exact_at_any_size,
           codes_give_the_plain_decoders_weights_or_are_declined, what_integers_cannot_hold_is_declined,
           every_pair_of_formats_gives_what_dgemm_does, the_usual_pairs_are_not_declined)
