@@ -82,8 +82,6 @@ ALWAYS_INLINE void list_pairs(Plane *plane) {
         plane->pairs[count] = (uint8_t)pair;
         count += both != 0;
     }
-    for (; count % SPARSE_RUN; count++)
-        plane->pairs[count] = plane->integers[2 * count] = plane->integers[2 * count + 1] = 0;
     plane->pair_count = count;
 }
 

@@ -10,7 +10,6 @@
 
 enum { SPLIT_COLUMNS = 128, SPLIT_PAIRS = SPLIT_COLUMNS / 2 }; /* in a slice */
 enum { PAIR_DISTANCE = 4 };         /* between the columns of a pair, as between the halves of a word of 4-bit codes */
-enum { SPARSE_RUN = 4 };            /* pairs are read in runs, so that the CPU can foresee where a short list ends */
 enum { SPLIT_BYTES_PER_VALUE = 9 }; /* roughly */
 
 typedef struct {
@@ -32,7 +31,7 @@ ALWAYS_INLINE double split_unit(SliceSize size, double scale, double norm_limit)
 }
 
 /* A slice of activations is a sum of these. Each takes what those before it left, so only the first is dense. The
- * others keep just the pairs that are not both 0, and then zeros. */
+ * others keep just the pairs that are not both 0. */
 typedef struct {
     double unit;
     int pair_count;
