@@ -30,7 +30,7 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
     Operand x = product->operands[index];
     int length = scratch->tile.columns, count = scratch->tile.rows, promote = x.recipe->promote;
     double unit = ldexp(1, -x.recipe->bits), sum_unit = promote ? EPSILON : unit, block_unit = promote ? unit : 0;
-    double growth = length_factor(length), typical = x.norm / sqrt(length), variance = 0, rescaling_squares = 0;
+    double growth = length_factor(length), typical = x.norm / sqrt(length), error_squares = 0, rescaling_squares = 0;
     double few_blocks = 48 * sqrt(MIN(promote, length)) / length;
     const double *shift = has_spread ? scratch->spread.shift + index * TILE_ROWS : zeros;
     const double *radius = has_spread ? scratch->spread.radius + index * TILE_ROWS : zeros;
@@ -42,7 +42,7 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
     double error_of_norms = x.scale_count > 1 && !by_block ? x.largest_scale_error : 0;
     const float *biases = scratch->bias;
     Intervals out = intervals_at(product->out, index * product->stride);
-#pragma omp simd reduction(+ : variance, rescaling_squares)
+#pragma omp simd reduction(+ : error_squares, rescaling_squares)
     for (int row = 0; row < count; row++) {
         double bias = biases[row] * x.bias_factor, nominal = out.nominal[row] + bias, centre = nominal + shift[row];
         double norms = x.norm * rows->norm[row], size = fabs(centre) + radius[row] + fabs(bias);
@@ -53,7 +53,7 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
         error = unit * (norms + fabs(bias)) < grain ? 0 : error;
         double rescaling = scale_radius[row] + error_of_sum * fabs(out.nominal[row]) + error_of_norms * norms;
         double width = error + radius[row] + rescaling;
-        variance += error * error / 12;
+        error_squares += error * error;
         rescaling_squares += rescaling * rescaling;
         out.nominal[row] = nominal;
         out.lo[row] = (float)(centre - width);
@@ -61,7 +61,7 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
     }
     if (product->variances) {
 #pragma omp atomic
-        product->variances[index].accumulation += variance;
+        product->variances[index].accumulation += error_squares / 12;
 #pragma omp atomic
         product->variances[index].straddle += has_spread ? scratch->spread.variance[index] : 0;
 #pragma omp atomic
