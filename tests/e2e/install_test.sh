@@ -7,11 +7,12 @@ command -v dpkg-deb >/dev/null || skip "there is no dpkg-deb"
 PATH=${PATH#"$MOECHECK_BUILD:"}
 
 git clone -q "$MOECHECK_SOURCE" clone
-expect 0 clone/dev build -DMOECHECK_HIP=OFF -DMOECHECK_CUDA=OFF -DCMAKE_BUILD_TYPE=Quick -DCMAKE_C_FLAGS=-O1
+export MOECHECK_CMAKE="${MOECHECK_CMAKE:-} -DCMAKE_BUILD_TYPE=Quick -DCMAKE_C_FLAGS=-O1 -DCMAKE_CXX_FLAGS=-O1"
+expect 0 clone/dev build -DMOECHECK_HIP=OFF -DMOECHECK_CUDA=OFF
 expect 0 clone/dev run
 printed PASSED
 expect 0 cmake --install clone/build --prefix "$PWD/prefix"
-expect 0 env MOECHECK_CMAKE="-DCMAKE_BUILD_TYPE=Quick -DCMAKE_C_FLAGS=-O1" clone/dev package
+expect 0 clone/dev package
 mv clone/build/moecheck-*.{tar.gz,whl} clone/build/moecheck_*.deb .
 rm -rf clone
 
