@@ -1,5 +1,6 @@
 """`python3 -m moecheck_adapters NAME|FILE.py` serves a bundled adapter or the user's own."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -28,6 +29,7 @@ def main(arguments: list[str]) -> None:
         sys.path.insert(0, str(path.parent))
         name = module_name = path.stem
 
+    gc.freeze()  # searching torch's objects for garbage takes a fifth of a short run
     claim_standard_streams()
     choose_gpu()
     # A failure here ends the process before its hello, which moecheck takes as no verdict.
