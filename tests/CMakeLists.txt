@@ -39,3 +39,7 @@ file(GLOB extras CONFIGURE_DEPENDS */tests.cmake)
 foreach(extra ${extras})
   include(${extra})
 endforeach()
+
+# These take longest, so they start first.
+set_tests_properties(e2e/install emulator/gfx942 emulator/gfx950 emulator/gfx1250 emulator/programs emulator/triton
+  emulator/tutorial release/files PROPERTIES COST 300)

@@ -32,15 +32,11 @@ follow_page() {
     for quote in "${quotes[@]}"; do printed "$quote"; done
 }
 
-# suites_pass_on ARCH [--sanitize]: models' sizes take minutes under the sanitizer, so without the flag it gets only the
-# ragged shapes.
+# suites_pass_on ARCH [--sanitize]: models' sizes take minutes. The incidents have some, so smoke's are left out here.
 suites_pass_on() {
-    expect 0 moecheck run --suite smoke --emulate "$1" "${@:2}" --out smoke
+    grep -v ^gpt-oss "$MOECHECK_SOURCE/cases/suites/smoke.csv" >small.csv
+    expect 0 moecheck run --cases small.csv --emulate "$1" --sanitize --out smoke
     same "$(column smoke/results.csv verdict | sort -u)" pass
-    if (($# == 1)); then
-        grep -E '^(name|ragged)' "$MOECHECK_SOURCE/cases/suites/smoke.csv" >ragged.csv
-        expect 0 moecheck run --cases ragged.csv --emulate "$1" --sanitize
-    fi
     expect 0 moecheck run --suite incidents --emulate "$1" "${@:2}" --out incidents
     same "$(column incidents/results.csv arch | sort -u)" "$1-emu"
 
