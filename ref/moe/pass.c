@@ -217,7 +217,7 @@ void pass_quantize_mid(const Pass *pass, const Route *route, Workspace own) {
 /* `weights` is the format to split it for, if that pays. */
 static void split_operand(const Workspace *space, int place, const double *values, int columns, const Format *weights) {
     Operand *operand = &space->operands[place];
-    operand->split = split_at(space->splits, (size_t)place, columns);
+    operand->split = split_at(space->splits, (size_t)place);
     if (weights)
         split_row(&operand->split, values + (size_t)place * columns, columns,
                   &(Splitting){operand->scale, operand->largest_code, split_limits(weights).activations});

@@ -34,7 +34,7 @@ Workspace workspace_from(const Workspace *space, const Layer *layer, size_t rout
     return (Workspace){space->operands + route,
                        space->straddles + route * longest,
                        space->scale_errors + route * CEIL_DIV(longest, MX_BLOCK),
-                       split_at(space->splits, route, (int)longest),
+                       split_at(space->splits, route),
                        space->x_values + route * layer->hidden,
                        intervals_at(space->mid, route * layer->intermediate)};
 }

@@ -89,8 +89,8 @@ static void multiply_in_integers(const ProductScratch *scratch, const Product *p
         memset(out + i * stride, 0, (size_t)tile->rows * sizeof *out);
     for (int column = first; column < first + columns; column += SPLIT_COLUMNS) {
         for (int i = 0; i < product->count; i++)
-            scratch->split_slices[i] =
-                split_slice_of(&product->operands[i].split, product->values + (size_t)i * product->length, column);
+            scratch->split_slices[i] = (SplitSlice){split_plane(&product->operands[i].split, column),
+                                                    product->values + (size_t)i * product->length + column};
         for (int row = 0; row < tile->rows; row += STRIP_ROWS) {
             TileSlice slice = {row, MIN(STRIP_ROWS, tile->rows - row), column,
                                MIN(SPLIT_COLUMNS, first + columns - column)};

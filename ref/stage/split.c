@@ -9,22 +9,17 @@ NormLimits split_limits(const Format *weights) {
     return (NormLimits){limit, INT32_MAX / limit};
 }
 
-static size_t slice_count(int columns) {
-    return (size_t)CEIL_DIV(columns, SPLIT_COLUMNS);
-}
-
-static size_t most_planes(int columns) {
-    return 3 * slice_count(columns) + 3;
-}
-
 Split split_allocate(size_t rows, int columns, Arena *arena) {
-    return (Split){.planes = arena_scratch(arena, rows * most_planes(columns), sizeof(Plane)),
-                   .starts = arena_alloc(arena, rows * (slice_count(columns) + 1), sizeof(int))};
+    size_t slices = (size_t)CEIL_DIV(columns, SPLIT_COLUMNS);
+    return (Split){ARENA_SCRATCH(arena, Plane, slices * rows * MOST_PLANES), slices, rows, false};
 }
 
-Split split_at(Split room, size_t row, int columns) {
-    return (Split){.planes = room.planes + row * most_planes(columns),
-                   .starts = room.starts + row * (slice_count(columns) + 1)};
+Split split_at(Split room, size_t row) {
+    return (Split){room.planes + row, room.slices, room.rows, false};
+}
+
+Plane *split_plane(const Split *split, int column) {
+    return split->planes + split->rows * (column / SPLIT_COLUMNS);
 }
 
 ALWAYS_INLINE void load_in_pairs(const double *values, int count, double *restrict out) {
@@ -86,27 +81,28 @@ ALWAYS_INLINE void list_pairs(Plane *plane) {
 }
 
 ALWAYS_INLINE void split_row_body(Split *split, const double *values, int count, const Splitting *how) {
-    int planes = split->starts[0] = 0, pairs = 0;
+    int pairs = 0;
     split->holds = false;
-    for (int first = 0, slice = 0; first < count; first += SPLIT_COLUMNS) {
+    for (int first = 0; first < count; first += SPLIT_COLUMNS) {
         double left[SPLIT_COLUMNS];
         load_in_pairs(values + first, count - first, left);
         SliceSize size = split_measure(left);
         double scale = how->largest_code ? size.max / how->largest_code : how->scale;
-        for (bool more = true; more; planes++) {
-            if ((size_t)planes == most_planes(count) || pairs > count)
-                return;
-            Plane *plane = &split->planes[planes];
+        Plane *plane = split_plane(split, first);
+        for (int depth = 0; plane; depth++, plane = plane->next) {
             if (isnan(plane->unit = split_unit(size, scale, how->norm_limit)))
                 return;
-            if ((more = split_round(left, plane->unit, plane->integers, left)))
-                size = split_measure(left);
-            if (planes > split->starts[slice]) {
+            bool more = split_round(left, plane->unit, plane->integers, left);
+            if (depth) {
                 list_pairs(plane);
                 pairs += plane->pair_count;
             }
+            if (pairs > count || (more && depth + 1 == MOST_PLANES))
+                return;
+            if (more)
+                size = split_measure(left);
+            plane->next = more ? plane + split->slices * split->rows : NULL;
         }
-        split->starts[++slice] = planes;
     }
     split->holds = true;
 }

@@ -10,7 +10,8 @@
 
 enum { SPLIT_COLUMNS = 128, SPLIT_PAIRS = SPLIT_COLUMNS / 2 }; /* in a slice */
 enum { PAIR_DISTANCE = 4 };         /* between the columns of a pair, as between the halves of a word of 4-bit codes */
-enum { SPLIT_BYTES_PER_VALUE = 9 }; /* roughly */
+enum { MOST_PLANES = 8 };           /* of a slice */
+enum { SPLIT_BYTES_PER_VALUE = 9 }; /* roughly: few slices use more than three planes */
 
 typedef struct {
     double weights, activations;
@@ -32,22 +33,26 @@ ALWAYS_INLINE double split_unit(SliceSize size, double scale, double norm_limit)
 
 /* A slice of activations is a sum of these. Each takes what those before it left, so only the first is dense. The
  * others keep just the pairs that are not both 0. */
-typedef struct {
+typedef struct Plane {
+    struct Plane *next;
     double unit;
     int pair_count;
     uint8_t pairs[SPLIT_PAIRS];
     int16_t integers[SPLIT_COLUMNS];
 } Plane;
 
+/* Rows are multiplied one after the other, a slice at a time, so the like planes of all rows lie side by side. */
 typedef struct {
-    Plane *planes;
-    int *starts; /* of each slice's planes, and then their count */
-    bool holds;  /* false if the row has too many bits to be worth it */
+    Plane *planes; /* [MOST_PLANES][slices][rows] */
+    size_t slices, rows;
+    bool holds; /* false if the row has too many bits to be worth it */
 } Split;
 
 /* Room for `rows` rows of up to `columns` values, and the part of it for one row. */
 Split split_allocate(size_t rows, int columns, Arena *arena);
-Split split_at(Split room, size_t row, int columns);
+Split split_at(Split room, size_t row);
+/* The first plane of the slice that has this column. */
+Plane *split_plane(const Split *split, int column);
 
 typedef struct {
     double scale;        /* what the values' codes were multiplied by */

@@ -1,24 +1,30 @@
 /* The innermost loops of split_product.c, which includes this once for each instruction set. It defines NAMED, TARGET,
- * BYTES; PRODUCTS(weights, pair), which multiplies each word's halves by the pair's and adds both; ADD_PRODUCTS, which
- * adds those to sums; and WIDENED(sums, part), which gives one vector's worth of them as doubles. */
+ * BYTES; TOGETHER, the operands whose sums fit in registers; PRODUCTS(weights, pair), which multiplies each word's
+ * halves by the pair's and adds both; ADD_PRODUCTS, which adds those to sums; and WIDENED(sums, part), which gives one
+ * vector's worth of them as doubles. */
 
 typedef int32_t NAMED(Words) __attribute__((vector_size(BYTES), may_alias));
 typedef double NAMED(Reals) __attribute__((vector_size(BYTES), aligned(8), may_alias));
 
-TARGET static void NAMED(dense)(const Strip *strip, const Plane *const planes[AT_ONCE], int pairs, Sums *sums) {
-    enum { PARTS = BYTES / 16 }; /* as many as leave the sums in registers */
-    for (size_t row = 0; row < STRIP_ROWS; row += BYTES / sizeof(int32_t) * PARTS) {
-        NAMED(Words) held[PARTS * AT_ONCE] = {0};
-        for (int pair = 0; pair < pairs; pair++) {
-            const NAMED(Words) *weights = (const NAMED(Words) *)&strip->pairs[pair][row];
+TARGET static void NAMED(dense)(const Strip *strip, const Plane *const planes[AT_ONCE], int count, int columns,
+                                Sums *sums) {
+    enum { PARTS = sizeof(Sums) / BYTES, UNROLLED = 32 / (PARTS * TOGETHER) };
+    for (int first = 0; first < count; first += TOGETHER) {
+        for (int i = first; i < first + TOGETHER; i++)
+            if (planes[i]->next)
+                prefetch(planes[i]->next, sizeof(Plane));
+        NAMED(Words) held[PARTS * TOGETHER] = {0};
+#pragma GCC unroll UNROLLED
+        for (int pair = 0; pair < columns / 2; pair++) {
+            const NAMED(Words) *weights = (const NAMED(Words) *)strip->pairs[pair];
 #pragma GCC unroll 24
-            for (int i = 0; i < PARTS * AT_ONCE; i++)
+            for (int i = 0; i < PARTS * TOGETHER; i++)
                 held[i] = (NAMED(Words))ADD_PRODUCTS(held[i], weights[i % PARTS],
-                                                     ((const Pair *)planes[i / PARTS]->integers)[pair]);
+                                                     ((const Pair *)planes[first + i / PARTS]->integers)[pair]);
         }
 #pragma GCC unroll 24
-        for (int i = 0; i < PARTS * AT_ONCE; i++)
-            ((NAMED(Words) *)&sums[i / PARTS][row])[i % PARTS] = held[i];
+        for (int i = 0; i < PARTS * TOGETHER; i++)
+            ((NAMED(Words) *)sums[first + i / PARTS])[i % PARTS] = held[i];
     }
 }
 
@@ -28,7 +34,7 @@ TARGET static void NAMED(finish)(const Strip *strip, const SplitSlice *operand, 
 #pragma GCC unroll 16
     for (int i = 0; i < 2 * PARTS; i++)
         totals[i] = WIDENED(sums, i) * operand->first->unit;
-    for (const Plane *plane = operand->first + 1; plane < operand->end; plane++) {
+    for (const Plane *plane = operand->first->next; plane; plane = plane->next) {
         NAMED(Words) held[PARTS] = {0};
         for (int pair = 0; pair < plane->pair_count; pair++) {
             const NAMED(Words) *weights = (const NAMED(Words) *)strip->pairs[plane->pairs[pair]];
@@ -48,6 +54,7 @@ TARGET static void NAMED(finish)(const Strip *strip, const SplitSlice *operand, 
 #undef NAMED
 #undef TARGET
 #undef BYTES
+#undef TOGETHER
 #undef PRODUCTS
 #undef ADD_PRODUCTS
 #undef WIDENED

@@ -7,9 +7,10 @@ enum { AT_ONCE = 6, LEAST_OPERANDS = 2 };
 typedef int32_t Pair __attribute__((may_alias));
 typedef int32_t Sums[STRIP_ROWS];
 
-/* The first sums the dense planes of AT_ONCE operands. The second adds one's sums, and its sparse planes', to `out`. */
+/* The first sums the dense planes of up to AT_ONCE operands. The second adds one's sums, and its sparse planes', to
+ * `out`. */
 typedef struct {
-    void (*dense)(const Strip *strip, const Plane *const planes[AT_ONCE], int pairs, Sums *sums);
+    void (*dense)(const Strip *strip, const Plane *const planes[AT_ONCE], int count, int columns, Sums *sums);
     void (*finish)(const Strip *strip, const SplitSlice *operand, const Sums sums, double *out);
 } Loops;
 
@@ -19,6 +20,7 @@ typedef struct {
 #define NAMED(name) avx2_##name
 #define TARGET TARGET_AVX2
 #define BYTES 32
+#define TOGETHER 1
 #define PRODUCTS(weights, pair) _mm256_madd_epi16((__m256i)(weights), _mm256_set1_epi32(pair))
 #define ADD_PRODUCTS(sums, weights, pair) _mm256_add_epi32((__m256i)(sums), PRODUCTS(weights, pair))
 #define WIDENED(sums, part) _mm256_cvtepi32_pd(((const __m128i *)(sums))[part])
@@ -27,6 +29,7 @@ typedef struct {
 #define NAMED(name) vnni_##name
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni")))
 #define BYTES 64
+#define TOGETHER AT_ONCE
 #define PRODUCTS(weights, pair) _mm512_madd_epi16((__m512i)(weights), _mm512_set1_epi32(pair))
 #define ADD_PRODUCTS(sums, weights, pair)                                                                              \
     _mm512_dpwssd_epi32((__m512i)(sums), (__m512i)(weights), _mm512_set1_epi32(pair))
@@ -48,11 +51,6 @@ bool split_pays(const Format *format, int operands) {
     return choose_loops().dense && operands >= LEAST_OPERANDS && strip_takes(format);
 }
 
-SplitSlice split_slice_of(const Split *split, const double *row, int column) {
-    const int *start = split->starts + column / SPLIT_COLUMNS;
-    return (SplitSlice){split->planes + start[0], split->planes + start[1], row + column};
-}
-
 ALWAYS_INLINE void add_remainders(const Strip *strip, const SplitSlice *operands, int count, double *restrict out,
                                   size_t stride) {
     for (const Remainder *rest = strip->remainders; rest < strip->remainders + strip->remainder_count; rest++)
@@ -70,15 +68,10 @@ ALWAYS_INLINE void split_multiply_body(const SplitSlice *operands, int count, co
         for (int i = 0; i < AT_ONCE; i++)
             planes[i] = operands[MIN(first + i, count - 1)].first;
         _Alignas(64) Sums sums[AT_ONCE];
-        loops.dense(strip, planes, CEIL_DIV(slice.columns, 2), sums);
         int end = MIN(first + AT_ONCE, count);
+        loops.dense(strip, planes, end - first, slice.columns, sums);
         for (int i = first; i < end; i++) {
             int later = MIN(i + AT_ONCE, count - 1);
-            prefetch(operands[later].first, sizeof(Plane));
-            if (operands[later].end - operands[later].first > 1) {
-                prefetch(operands[later].first + 1, sizeof(Plane));
-                prefetch(operands[later].end - 1, 128);
-            }
             prefetch(out + later * stride, sizeof strip->units);
             if (strip->remainder_count)
                 prefetch(operands[later].values, sizeof(double[SPLIT_COLUMNS]));

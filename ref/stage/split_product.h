@@ -9,10 +9,9 @@ bool split_pays(const Format *format, int operands);
 
 /* One slice of an operand whose split holds. */
 typedef struct {
-    const Plane *first, *end;
-    const double *values; /* their sum */
+    const Plane *first;
+    const double *values; /* the sum of its planes */
 } SplitSlice;
-SplitSlice split_slice_of(const Split *split, const double *row, int column);
 
 /* out[operand][row] += Σ value × weight over the slice. */
 void split_multiply(const SplitSlice *operands, int count, const Strip *strip, TileSlice slice, double *out,

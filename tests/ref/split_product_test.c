@@ -43,10 +43,10 @@ static bool multiplies_exactly(const Format *format, TileSlice slice, int count,
     double out[MOST_OPERANDS][STRIP_ROWS + 1];
     bool holds = true;
     for (int i = 0; holds && i < count; i++) {
-        Split split = split_at(room, (size_t)i, slice.columns);
+        Split split = split_at(room, (size_t)i);
         split_row(&split, bench.values[i], slice.columns, &(Splitting){scale, 0, split_limits(format).activations});
         holds = split.holds;
-        operands[i] = split_slice_of(&split, bench.values[i], 0);
+        operands[i] = (SplitSlice){split_plane(&split, 0), bench.values[i]};
         for (int row = 0; row <= STRIP_ROWS; row++)
             out[i][row] = row < slice.rows ? 0 : BESIDE;
     }
@@ -223,6 +223,35 @@ START_TEST(what_integers_cannot_hold_is_declined) {
 }
 END_TEST
 
+/* Each value is too small to share a plane with the one before it. */
+START_TEST(a_slice_takes_planes_until_there_is_no_room) {
+    enum { ROWS = 3, COLUMNS = 2 * SPLIT_COLUMNS };
+    for (int count = 1; count <= MOST_PLANES + 1; count++) {
+        Arena arena = {0};
+        Split room = split_allocate(ROWS, COLUMNS, &arena);
+        double values[ROWS][COLUMNS] = {0};
+        for (int row = 0; row < ROWS; row++) {
+            for (int k = 0; k < count; k++) {
+                values[row][k] = ldexp(1 + row, -20 * k);
+                values[row][SPLIT_COLUMNS + k] = -values[row][k];
+            }
+            Split split = split_at(room, (size_t)row);
+            split_row(&split, values[row], COLUMNS, &(Splitting){1, 0, INT16_MAX});
+            ck_assert(split.holds == (count <= MOST_PLANES));
+        }
+        for (int place = 0; count <= MOST_PLANES && place < ROWS * COLUMNS; place += SPLIT_COLUMNS) {
+            Split split = split_at(room, (size_t)place / COLUMNS);
+            int column = place % COLUMNS, depth = 0;
+            for (const Plane *plane = split_plane(&split, column); plane; plane = plane->next, depth++)
+                ck_assert((plane->integers[0] + plane->integers[1]) * plane->unit ==
+                          values[place / COLUMNS][column + depth]);
+            ck_assert_int_eq(depth, count);
+        }
+        arena_free(&arena);
+    }
+}
+END_TEST
+
 /* Runs GEMM 2's first tile both ways, and counts the strips and operands that took the fast one. */
 static void compare_paths(const Pass *pass, Group group, const Workspace *space, void *context) {
     ThreadScratch *own = pass_scratch(pass);
@@ -294,4 +323,5 @@ END_TEST
 TEST_MAIN(no_sum_overflows_where_nothing_cancels, four_bit_weights_are_declined_before_a_sum_overflows,
           odd_scales_and_zero_points_are_exact_or_declined, small_values_on_both_sides_are_exact_at_any_size,
           codes_give_the_plain_decoders_weights_or_are_declined, what_integers_cannot_hold_is_declined,
-          every_pair_of_formats_gives_what_dgemm_does, the_usual_pairs_are_not_declined)
+          a_slice_takes_planes_until_there_is_no_room, every_pair_of_formats_gives_what_dgemm_does,
+          the_usual_pairs_are_not_declined)
