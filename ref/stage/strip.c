@@ -75,15 +75,20 @@ ALWAYS_INLINE void add_block_size(Unpacked *work, int block, int row, double squ
     work->maxima[row] = greater(work->maxima[row], largest * factor);
 }
 
-/* Of the lowest four bits. E2M1's values are doubled. */
-ALWAYS_INLINE int16_t nibble_value(Element element, uint16_t bits) {
-    int16_t code = (int16_t)(bits & 15), size = (int16_t)(bits & 7);
-    int16_t twos = (int16_t)(2 * size - 4), fours = (int16_t)(4 * size - 16), steep = MAX(twos, fours);
-    int16_t doubled = MAX(size, steep);
-    return (int16_t)(element == ELEMENT_UINT4  ? code
-                     : element == ELEMENT_INT4 ? (int16_t)(bits << 12) >> 12
-                     : code > 7                ? -doubled
-                                               : doubled);
+/* Twice the magnitudes of four E2M1 codes, each in its code's place: 0 to 4 stay, and 5, 6 and 7 become 6, 8 and 12. */
+ALWAYS_INLINE uint16_t doubled_magnitudes(uint16_t codes) {
+    uint16_t fours = codes & 0x4444, above_four = codes & (uint16_t)(fours - (fours >> 2));
+    uint16_t sevens = above_four & (uint16_t)(above_four << 1) & 0x2222;
+    return (uint16_t)((codes & 0x7777) + above_four + sevens);
+}
+
+/* Of one of four codes. E2M1's values are doubled. */
+ALWAYS_INLINE int16_t nibble_value(Element element, uint16_t codes, int place) {
+    int16_t at_top = (int16_t)(codes << (12 - 4 * place)), sign = at_top >> 15;
+    int16_t magnitude = (int16_t)(doubled_magnitudes(codes) >> 4 * place & 15);
+    return (int16_t)(element == ELEMENT_UINT4  ? (uint16_t)at_top >> 12
+                     : element == ELEMENT_INT4 ? at_top >> 12
+                                               : (magnitude ^ sign) - sign);
 }
 
 /* 4-bit codes times their factors are small integers already. Each half of a word gives one half of four pairs. */
@@ -105,8 +110,8 @@ ALWAYS_INLINE bool take_whole(Element element, Strip *strip, Unpacked *work, int
             int16_t square_sum = 0, most = 0;
 #pragma GCC unroll 16
             for (int i = 0; i < 4 * WORDS; i++) {
-                uint16_t bits = (uint16_t)((const HalfWord *)work->words[block * WORDS + i / 4])[half] >> i % 4 * 4;
-                int16_t code = (int16_t)(nibble_value(element, bits) - ((const HalfWord *)zeros)[half]);
+                uint16_t codes = (uint16_t)((const HalfWord *)work->words[block * WORDS + i / 4])[half];
+                int16_t code = (int16_t)(nibble_value(element, codes, i % 4) - ((const HalfWord *)zeros)[half]);
                 int16_t square = (int16_t)(code * code);
                 ((HalfWord *)strip->pairs[block * 4 * WORDS + i])[half] =
                     (int16_t)(code * ((const HalfWord *)factors)[half]);
