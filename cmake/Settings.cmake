@@ -18,6 +18,7 @@ if(MOECHECK_WERROR)
   add_compile_options(-Werror)
 endif()
 if(MOECHECK_SANITIZE)
-  add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Reports need only line numbers, and the rest of -g is slow to compile.
+  add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()
