@@ -24,11 +24,11 @@ typedef struct {
  * can cancel while its terms do not, so the root is at least its typical value, ‖x‖‖w‖/√K. The last term is for a short
  * K, whose few blocks do not average out.
  * If no partial sum needs more than `bits` bits above the common grain, there is no error at all. */
-ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowBounds *rows, const Product *product,
-                                       int index, bool has_spread) {
+ALWAYS_INLINE void bound_row(const ProductScratch *scratch, const RowBounds *rows, const Product *product, int index,
+                             bool has_spread, int promote) {
     static const double zeros[TILE_ROWS];
     Operand x = product->operands[index];
-    int length = scratch->tile.columns, count = scratch->tile.rows, promote = x.recipe->promote;
+    int length = scratch->tile.columns, count = scratch->tile.rows;
     double unit = ldexp(1, -x.recipe->bits), sum_unit = promote ? EPSILON : unit, block_unit = promote ? unit : 0;
     double growth = length_factor(length), typical = x.norm / sqrt(length), error_squares = 0, rescaling_squares = 0;
     double few_blocks = 48 * sqrt(MIN(promote, length)) / length;
@@ -46,7 +46,7 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
     for (int row = 0; row < count; row++) {
         double bias = biases[row] * x.bias_factor, nominal = out.nominal[row] + bias, centre = nominal + shift[row];
         double norms = x.norm * rows->norm[row], size = fabs(centre) + radius[row] + fabs(bias);
-        double blocks = greater(sqrt(block_squares[row]), typical * rows->norm[row]);
+        double blocks = greater(promote ? sqrt(block_squares[row]) : 0, typical * rows->norm[row]);
         double error = sum_unit * (16 * norms + growth * (size + x.max * rows->max[row])) +
                        block_unit * (16 * blocks + promote / 8.0 * size + few_blocks * norms);
         double grain = lesser(norms > 0 ? x.grain * rows->grain[row] : INFINITY, grain_of(bias));
@@ -67,6 +67,15 @@ ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowB
 #pragma omp atomic
         product->variances[index].rescaling += rescaling_squares;
     }
+}
+
+ALWAYS_INLINE void bound_products_body(const ProductScratch *scratch, const RowBounds *rows, const Product *product,
+                                       int index, bool has_spread) {
+    int promote = product->operands[index].recipe->promote;
+    if (promote) /* apart, so that the usual loop has no square root */
+        bound_row(scratch, rows, product, index, has_spread, promote);
+    else
+        bound_row(scratch, rows, product, index, has_spread, 0);
 }
 VECTORISED(static, bound_products,
            (const ProductScratch *scratch, const RowBounds *rows, const Product *product, int index, bool has_spread),
