@@ -3,7 +3,7 @@
 
 #include "ref/format/table.h"
 
-enum { LANES = 64 };
+enum { LANES = 32 };
 
 /* Whole rows of one matrix. The buffers have room for rows up to a multiple of LANES, and 4 bytes more. */
 typedef struct {

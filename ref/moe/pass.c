@@ -214,12 +214,14 @@ void pass_quantize_mid(const Pass *pass, const Route *route, Workspace own) {
         own.operands->straddle_count = own.operands->scale_count = 0;
 }
 
-/* `weights` is the format to split it for, if that pays. */
-static void split_operand(const Workspace *space, int place, const double *values, int columns, const Format *weights) {
-    Operand *operand = &space->operands[place];
-    operand->split = split_at(space->splits, (size_t)place);
+/* `weights` is the format to split the operand for, if that pays. */
+static void prepare_product(Workspace own, const double *values, int columns, const Format *weights) {
+    Operand *operand = own.operands;
+    operand->sorted.multiples = own.multiples;
+    straddles_sort(&operand->sorted, operand->straddles, operand->straddle_count);
+    operand->split = own.splits;
     if (weights)
-        split_row(&operand->split, values + (size_t)place * columns, columns,
+        split_row(&operand->split, values, columns,
                   &(Splitting){operand->scale, operand->largest_code, split_limits(weights).activations});
 }
 
@@ -228,8 +230,9 @@ static void compute_mid(const Pass *pass, Group group, const Workspace *space, c
     int height = product_tile_rows(layer->intermediate, group.left);
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
     for (int i = 0; i < group.count; i++) {
-        quantize_input(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
-        split_operand(space, i, space->x_values, layer->hidden, splits);
+        Workspace own = workspace_from(space, layer, i);
+        quantize_input(pass, &pass->routes[group.first + i], own);
+        prepare_product(own, own.x_values, layer->hidden, splits);
     }
 #pragma omp taskloop grainsize(1)
     for (int row = 0; row < layer->intermediate; row += height)
@@ -260,8 +263,9 @@ static void run_group(const Pass *pass, Group group, const Workspace *space, boo
         return;
 #pragma omp taskloop grainsize(ROUTES_PER_TASK)
     for (int i = 0; i < group.count; i++) {
-        pass_quantize_mid(pass, &pass->routes[group.first + i], workspace_from(space, layer, i));
-        split_operand(space, i, space->mid.nominal, layer->intermediate, splits);
+        Workspace own = workspace_from(space, layer, i);
+        pass_quantize_mid(pass, &pass->routes[group.first + i], own);
+        prepare_product(own, own.mid.nominal, layer->intermediate, splits);
     }
 }
 

@@ -16,13 +16,14 @@ void intervals_hint(Intervals values, size_t count, void (*hint)(void *start, si
 
 size_t workspace_route_bytes(const Layer *layer) {
     return layer->hidden * sizeof(double) + (size_t)layer->intermediate * INTERVAL_BYTES +
-           layer_longest_row(layer) * (sizeof(Straddle) + SPLIT_BYTES_PER_VALUE);
+           layer_longest_row(layer) * (sizeof(Straddle) + sizeof(Multiple) + SPLIT_BYTES_PER_VALUE);
 }
 
 Workspace workspace_allocate(const Layer *layer, size_t routes, Arena *arena) {
     size_t longest = (size_t)layer_longest_row(layer);
     return (Workspace){ARENA_NEW(arena, Operand, routes),
                        ARENA_SCRATCH(arena, Straddle, routes * longest),
+                       ARENA_SCRATCH(arena, Multiple, routes * straddles_room(longest)),
                        ARENA_NEW(arena, float, CEIL_DIV(longest, MX_BLOCK) * routes),
                        split_allocate(routes, (int)longest, arena),
                        dense_array(arena, routes * layer->hidden, sizeof(double)),
@@ -33,6 +34,7 @@ Workspace workspace_from(const Workspace *space, const Layer *layer, size_t rout
     size_t longest = (size_t)layer_longest_row(layer);
     return (Workspace){space->operands + route,
                        space->straddles + route * longest,
+                       space->multiples + route * straddles_room(longest),
                        space->scale_errors + route * CEIL_DIV(longest, MX_BLOCK),
                        split_at(space->splits, route),
                        space->x_values + route * layer->hidden,

@@ -11,6 +11,7 @@ void intervals_hint(Intervals values, size_t count, void (*hint)(void *start, si
 typedef struct {
     Operand *operands; /* Q(x), and then Q(m) */
     Straddle *straddles;
+    Multiple *multiples;
     float *scale_errors;
     Split splits;
     double *x_values;

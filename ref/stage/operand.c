@@ -228,6 +228,7 @@ Operand operand_take_part(Operand *whole, Intervals row, int first, int count) {
     for (part.straddle_count = 0; whole->straddle_count && whole->straddles->channel < first + count;
          whole->straddle_count--, whole->straddles++, part.straddle_count++)
         whole->straddles->channel -= first;
+    straddles_sort(&part.sorted, part.straddles, part.straddle_count);
     if (whole->scale_count > 1) {
         part.scale_errors += first / whole->scale_block;
         part.scale_count = CEIL_DIV(count, whole->scale_block);

@@ -6,12 +6,7 @@
 #include "ref/layer/layer.h"
 #include "ref/recipe/recipe.h"
 #include "ref/stage/split.h"
-
-/* The channel's value lies within nominal + (shift ± radius) × Operand.unit. */
-typedef struct {
-    int channel;
-    float shift, radius;
-} Straddle;
+#include "ref/stage/straddle.h"
 
 typedef struct {
     const Recipe *recipe;
@@ -30,7 +25,9 @@ typedef struct {
     double largest_scale_error;
     double norm, max;
     double grain; /* a power of two that divides every value that the row can take, or 0 */
+    /* As a product wants them. */
     Split split;
+    SortedStraddles sorted;
 } Operand;
 
 /* The largest magnitude in a row, which is itself an interval. */

@@ -9,7 +9,7 @@
 
 SpreadScratch spread_scratch(int columns, Arena *arena) {
     return (SpreadScratch){ARENA_NEW(arena, int, columns), ARENA_NEW(arena, bool, columns),
-                           arena_scratch(arena, columns, sizeof(float[LANES]))};
+                           arena_scratch(arena, columns, sizeof(float[LANES])), ARENA_NEW(arena, float, LANES)};
 }
 
 static int list_channels(const SpreadScratch *scratch, int columns, const Operand *operands, int count) {
@@ -29,72 +29,62 @@ static int list_channels(const SpreadScratch *scratch, int columns, const Operan
     return listed;
 }
 
+/* Of factor × weight, over one list. */
 typedef struct {
-    _Alignas(64) float moved[LANES], signed_sum[LANES], absolute_sum[LANES], square_sum[LANES];
+    _Alignas(64) float plain[LANES], absolute[LANES], square[LANES];
 } LaneSums;
 
-/* Registers cannot hold all the sums, so each is fetched once for this many straddles. */
-enum { RUN = 4 };
-
-ALWAYS_INLINE void add_run(const SpreadScratch *scratch, const Straddle run[RUN], LaneSums *restrict sums) {
+/* The sums just fill AVX2's registers. With `only_plain` the others are not written. */
+ALWAYS_INLINE void sum_list(const SpreadScratch *scratch, const SortedStraddles *sorted, StraddleList list,
+                            bool only_plain, LaneSums *restrict sums) {
+    float plain[LANES], absolute[LANES], square[LANES];
+#pragma omp simd
+    for (int lane = 0; lane < LANES; lane++)
+        plain[lane] = absolute[lane] = square[lane] = scratch->zeros[lane];
+    const Multiple *end = sorted->multiples + sorted->starts[list + 1];
+    for (const Multiple *multiple = sorted->multiples + sorted->starts[list]; multiple < end; multiple++) {
+        prefetch(scratch->columns[multiple[STRADDLES_AHEAD].channel], sizeof *scratch->columns);
+        const float *weights = scratch->columns[multiple->channel];
+        for (int lane = 0; lane < LANES; lane++) {
+            float term = multiple->factor * weights[lane];
+            plain[lane] += term;
+            absolute[lane] += fabsf(term);
+            square[lane] += term * term;
+        }
+    }
 #pragma omp simd
     for (int lane = 0; lane < LANES; lane++) {
-        float moved = sums->moved[lane], signed_sum = sums->signed_sum[lane];
-        float absolute_sum = sums->absolute_sum[lane], square_sum = sums->square_sum[lane];
-#pragma GCC unroll 4
-        for (int i = 0; i < RUN; i++) {
-            float weight = scratch->columns[run[i].channel][lane], term = run[i].radius * weight;
-            moved += run[i].shift * weight;
-            signed_sum += term;
-            absolute_sum += fabsf(term);
-            square_sum += term * term;
+        sums->plain[lane] = plain[lane];
+        if (!only_plain) {
+            sums->absolute[lane] = absolute[lane];
+            sums->square[lane] = square[lane];
         }
-        sums->moved[lane] = moved;
-        sums->signed_sum[lane] = signed_sum;
-        sums->absolute_sum[lane] = absolute_sum;
-        sums->square_sum[lane] = square_sum;
-    }
-}
-
-/* `next` is the list that will be wanted after the operand's. */
-ALWAYS_INLINE void add_straddles(const SpreadScratch *scratch, const Operand *operand, const Straddle *next,
-                                 LaneSums *sums) {
-    const Straddle *straddles = operand->straddles;
-    int count = operand->straddle_count, first = 0;
-    for (; first + RUN <= count; first += RUN) {
-        __builtin_prefetch(next + first, 0, 2);
-        const Straddle *ahead = straddles + MIN(first + 2 * RUN, count - RUN);
-#pragma GCC unroll 4
-        for (int i = 0; i < RUN; i++)
-            prefetch(scratch->columns[ahead[i].channel], sizeof *scratch->columns);
-        add_run(scratch, straddles + first, sums);
-    }
-    if (first < count) {
-        Straddle last[RUN];
-        for (int i = 0; i < RUN; i++)
-            last[i] = first + i < count ? straddles[first + i] : (Straddle){.channel = straddles[first].channel};
-        add_run(scratch, last, sums);
     }
 }
 
 /* For LANES rows, whose weights were divided by `row_units`. Returns their share of the variance. */
-ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const Straddle *next,
-                                  const double *row_units, double *restrict shift, double *restrict radius) {
-    LaneSums sums = {0};
-    add_straddles(scratch, operand, next, &sums);
+ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *operand, const double *row_units,
+                                  double *restrict shift, double *restrict radius) {
+    LaneSums sums[STRADDLE_LISTS];
+#pragma GCC unroll 1
+    for (StraddleList list = RADII_UP; list <= OTHER_RADII; list++)
+        sum_list(scratch, &operand->sorted, list, false, &sums[list]);
+    sum_list(scratch, &operand->sorted, OTHER_SHIFTS, true, &sums[OTHER_SHIFTS]);
+    const LaneSums *up = &sums[RADII_UP], *down = &sums[RADII_DOWN], *other = &sums[OTHER_RADII];
     /* These sums are fp32, and use weights from before any rounding to 16 bits. */
     double own_error =
         2 * (operand->straddle_count + 4) * EPSILON + 2 * precision_error(operand->recipe->dequant, ELEMENT_BF16);
     double variance = 0;
 #pragma omp simd reduction(+ : variance)
     for (int lane = 0; lane < LANES; lane++) {
-        double unit = operand->unit * row_units[lane], deviation = sqrtf(sums.square_sum[lane]),
-               worst = sums.absolute_sum[lane];
-        double likely =
-            fabsf(sums.signed_sum[lane]) > SAME_SIGN_EVIDENCE * deviation ? worst : HOEFFDING_WIDTH * deviation;
-        shift[lane] = unit * sums.moved[lane];
+        float signed_sum = up->plain[lane] + down->plain[lane] + other->plain[lane];
+        float square_sum = up->square[lane] + down->square[lane] + other->square[lane];
+        double worst = up->absolute[lane] + down->absolute[lane] + other->absolute[lane];
+        double unit = operand->unit * row_units[lane], deviation = sqrtf(square_sum);
+        double likely = fabsf(signed_sum) > SAME_SIGN_EVIDENCE * deviation ? worst : HOEFFDING_WIDTH * deviation;
+        shift[lane] = unit * (up->plain[lane] - down->plain[lane] + sums[OTHER_SHIFTS].plain[lane]);
         radius[lane] = unit * (lesser(worst, likely) + own_error * worst);
-        variance += unit > 0 ? unit * unit * sums.square_sum[lane] : 0;
+        variance += unit > 0 ? unit * unit * square_sum : 0;
     }
     return variance * operand->reach_factor;
 }
@@ -102,9 +92,8 @@ ALWAYS_INLINE double spread_lanes(const SpreadScratch *scratch, const Operand *o
 ALWAYS_INLINE void spread_operands_body(const SpreadScratch *scratch, const Operand *operands, int count,
                                         const double *row_units, int row, Spread spread) {
     for (int i = 0; i < count; i++)
-        spread.variance[i] +=
-            spread_lanes(scratch, &operands[i], operands[(i + 1) % count].straddles, row_units,
-                         spread.shift + i * spread.stride + row, spread.radius + i * spread.stride + row);
+        spread.variance[i] += spread_lanes(scratch, &operands[i], row_units, spread.shift + i * spread.stride + row,
+                                           spread.radius + i * spread.stride + row);
 }
 VECTORISED(static, spread_operands,
            (const SpreadScratch *scratch, const Operand *operands, int count, const double *row_units, int row,

@@ -10,6 +10,7 @@ typedef struct {
     int *channels;
     bool *is_listed;         /* [channel] */
     float (*columns)[LANES]; /* likewise */
+    const float *zeros;      /* [LANES]: GCC would clear sums with a slow string instruction */
 } SpreadScratch;
 SpreadScratch spread_scratch(int columns, Arena *arena);
 
@@ -20,7 +21,7 @@ typedef struct {
     double *variance; /* [operand]: Σ over rows and channels of (the channel's reach × weight)² */
 } Spread;
 
-/* False, with nothing written, if no operand has a straddle. */
+/* Reads the operands' sorted straddles. False, with nothing written, if no operand has a straddle. */
 bool spread_compute(const SpreadScratch *scratch, const WeightTile *tile, const RowSummary *summaries,
                     const Operand *operands, int count, Spread spread);
 
