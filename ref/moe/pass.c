@@ -130,7 +130,7 @@ static Quantizer x_quantizer(const Pass *pass, const Route *route, Amax tensor_a
                        tensor_amax,
                        recipe->x_block,
                        recipe->fp8_max,
-                       recipe->class && has_own_type(layer)};
+                       has_own_type(layer) && (recipe->class || !layer->smooth)};
 }
 
 static void quantize_input(const Pass *pass, const Route *route, Workspace own) {
