@@ -168,11 +168,3 @@ bool case_file_read(SpecList *list, const char *path, const char *changed_from, 
     csv_table_free(&before.table);
     return ok;
 }
-
-bool case_file_parse(SpecList *list, const char *path, const char *bytes, size_t count, uint64_t default_seed,
-                     Error *error) {
-    CaseFile file = {0};
-    bool ok = parse_table(&file, path, bytes, count, error) && add_file(list, &file, NULL, default_seed, error);
-    csv_table_free(&file.table);
-    return ok;
-}

@@ -8,5 +8,3 @@ enum { CASE_FILE_MAX_BYTES = 64 << 20 };
 
 /* With `changed_from`, an earlier version of the file, only what differs is appended, which may be nothing. */
 bool case_file_read(SpecList *list, const char *path, const char *changed_from, uint64_t default_seed, Error *error);
-bool case_file_parse(SpecList *list, const char *path, const char *bytes, size_t count, uint64_t default_seed,
-                     Error *error);

@@ -224,12 +224,6 @@ bool csv_table_int(const CsvTable *table, size_t row, int column, int least, int
            CSV_FAIL_WITHIN(table, row, column, error);
 }
 
-bool csv_table_real(const CsvTable *table, size_t row, int column, double *value, Error *error) {
-    const char *text = csv_table_text(table, row, column);
-    return parse_is_blank(text) || parse_real(text, table->numbers, value, error) ||
-           CSV_FAIL_WITHIN(table, row, column, error);
-}
-
 bool csv_table_bool(const CsvTable *table, size_t row, int column, bool *value, Error *error) {
     const char *text = csv_table_text(table, row, column);
     return parse_is_blank(text) || parse_bool(text, value, error) || CSV_FAIL_WITHIN(table, row, column, error);

@@ -66,7 +66,6 @@ int csv_table_line(const CsvTable *table, size_t row);
 bool csv_table_whole(const CsvTable *table, size_t row, int column, int64_t least, int64_t most, int64_t *value,
                      Error *error);
 bool csv_table_int(const CsvTable *table, size_t row, int column, int least, int most, int *value, Error *error);
-bool csv_table_real(const CsvTable *table, size_t row, int column, double *value, Error *error);
 bool csv_table_bool(const CsvTable *table, size_t row, int column, bool *value, Error *error);
 /* The index in `names`, which ends with NULL. */
 bool csv_table_choice(const CsvTable *table, size_t row, int column, const char *const *names, int *value,

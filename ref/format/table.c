@@ -73,13 +73,6 @@ bool format_choose(const Format *table, const char *what, const char *name, cons
     return true;
 }
 
-int format_count(const Format *table) {
-    int count = 0;
-    while (table[count].name)
-        count++;
-    return count;
-}
-
 size_t weight_row_bytes(const Format *format, int columns) {
     return (size_t)columns * ELEMENTS[format->code].bits / 8;
 }

@@ -57,7 +57,6 @@ extern const Format WEIGHT_FORMATS[], ACTIVATION_FORMATS[];
 /* NULL if the table has no such row. */
 const Format *format_find(const Format *table, const char *name);
 bool format_choose(const Format *table, const char *what, const char *name, const Format **format, Error *error);
-int format_count(const Format *table);
 
 static inline bool format_is_scaled(const Format *format) {
     return format->scaling != SCALING_NONE;

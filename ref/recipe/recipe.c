@@ -119,11 +119,6 @@ static bool apply_items(Recipe *recipe, const char *text, bool *given, Error *er
     return ok || FAIL_WITHIN(error, "recipe");
 }
 
-bool recipe_amend(Recipe *recipe, const char *text, Error *error) {
-    bool given[MOST_NAMED_ROWS] = {false};
-    return apply_items(recipe, text, given, error);
-}
-
 bool recipe_parse(Recipe *recipe, const char *text, Error *error) {
     enum { GATE_KEY = 1 };
     *recipe = recipe_unknown();

@@ -40,8 +40,6 @@ typedef struct {
 Recipe recipe_unknown(void);
 Recipe recipe_exact(void);
 bool recipe_parse(Recipe *recipe, const char *text, Error *error);
-/* Sets the keys that `text` gives, and leaves the rest. */
-bool recipe_amend(Recipe *recipe, const char *text, Error *error);
 /* `any` where the two differ and the key allows it; otherwise the one with fewer bits. */
 Recipe recipe_covering(const Recipe *a, const Recipe *b);
 /* Canonical. Leaves out keys that are `any` or have their default; "any" if nothing is left. */

@@ -29,7 +29,7 @@ static void assert_is_the_sample(CsvTable *table) {
     ck_assert_uint_eq(table->rows, 1);
     ck_assert_str_eq(csv_table_text(table, 0, NAME), "a");
     ASSERT_OK(csv_table_int(table, 0, HIDDEN, 1, 9999, &hidden, &error));
-    ASSERT_OK(csv_table_real(table, 0, ALPHA, &alpha, &error));
+    ASSERT_OK(parse_real(csv_table_text(table, 0, ALPHA), table->numbers, &alpha, &error));
     ck_assert_int_eq(hidden, 2880);
     ck_assert_double_eq(alpha, 1.702);
     csv_table_free(table);

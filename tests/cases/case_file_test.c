@@ -17,7 +17,7 @@ static SpecList read_cases(const char *content, const char *before) {
 static void assert_refused(const char *content, const char *message) {
     SpecList list = {0};
     Error error;
-    ck_assert(!case_file_parse(&list, "c.csv", content, strlen(content), 0, &error));
+    ck_assert(!case_file_read(&list, scratch_file("c.csv", content), NULL, 0, &error));
     ASSERT_CONTAINS(error.message, message);
     spec_list_free(&list);
 }

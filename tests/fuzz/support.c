@@ -1,13 +1,29 @@
 #include "tests/fuzz/support.h"
 
+static struct {
+    const char *path;
+    const uint8_t *data;
+    size_t size;
+} offered;
+
+void offer_file(const char *path, const uint8_t *data, size_t size) {
+    offered.path = path;
+    offered.data = data;
+    offered.size = size;
+}
+
 /* The linker's --wrap sends calls to these. */
-bool no_file_read(const char *path, size_t max_bytes, Text *text, Error *error) __asm__("__wrap_file_read");
+bool offered_file_read(const char *path, size_t max_bytes, Text *text, Error *error) __asm__("__wrap_file_read");
 bool no_path_exists(const char *path) __asm__("__wrap_path_exists");
 bool no_path_is_folder(const char *path) __asm__("__wrap_path_is_folder");
 
-bool no_file_read(const char *path, size_t max_bytes, Text *text, Error *error) {
-    (void)max_bytes, (void)text;
-    return FAIL(error, "%s: no such file", path);
+bool offered_file_read(const char *path, size_t max_bytes, Text *text, Error *error) {
+    (void)max_bytes;
+    if (!offered.path || strcmp(path, offered.path) != 0)
+        return FAIL(error, "%s: no such file", path);
+    offered.path = NULL;
+    text_append(text, (const char *)offered.data, offered.size);
+    return true;
 }
 
 bool no_path_exists(const char *path) {

@@ -124,7 +124,8 @@ START_TEST(the_table_has_every_listed_model) {
                          MAX(model->router.groups, 1)};
         for (int column = 1; column < (int)COUNT_OF(ours); column++) {
             double listed = names_equal(columns[column].name, "limit") ? INFINITY : 1;
-            ASSERT_OK(csv_table_real(&table, row, column, &listed, &error));
+            const char *text = csv_table_text(&table, row, column);
+            ASSERT_OK(parse_is_blank(text) || parse_real(text, NUMBERS_POINT, &listed, &error));
             ck_assert_msg(ours[column] == listed, "%s: %s", model->name, columns[column].name);
         }
     }

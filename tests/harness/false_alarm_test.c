@@ -48,13 +48,10 @@ static Recipe random_recipe(uint64_t *state, const Layer *layer, SummationOrder 
         *keys[i] = random_below(state, 2) ? precision_of(layer->dtype) : PRECISION_F32;
     recipe.x_rule = random_below(state, 3);
     recipe.mid_rule = random_below(state, 3);
-    Error error;
-    ASSERT_OK(recipe_amend(&recipe,
-                           CHOOSE(state, "", "", "ties=away", "fp8=fnuz", "fp8=fnuz,fp8_max=224", "dequant=bf16",
-                                  "output=truncate", "dequant=fp16", "int8=truncate"),
-                           &error));
+    recipe_amend(&recipe, CHOOSE(state, "", "", "ties=away", "fp8=fnuz", "fp8=fnuz,fp8_max=224", "dequant=bf16",
+                                 "output=truncate", "dequant=fp16", "int8=truncate"));
     if (order == ORDER_MATRIX_UNIT)
-        ASSERT_OK(recipe_amend(&recipe, CHOOSE(state, "", "bits=14,promote=128", "bits=14", "bits=16"), &error));
+        recipe_amend(&recipe, CHOOSE(state, "", "bits=14,promote=128", "bits=14", "bits=16"));
     return recipe;
 }
 
@@ -73,13 +70,10 @@ static void add_rare_keys(uint64_t *state, const Layer *layer, Recipe *recipe) {
                            &recipe->gemm2, &recipe->weighted, &recipe->combine};
     for (int left = 1 + random_below(state, 2); left > 0; left--) {
         Recipe before = *recipe;
-        Error error;
         if (random_below(state, 3))
-            ASSERT_OK(recipe_amend(recipe,
-                                   CHOOSE(state, "tile=128", "tile=128,mid_block=128", "tile=64", "x_block=128",
-                                          "mid_max=240", "split_k=2", "split_k=8", "terms=fp8", "bias=late", "glu=none",
-                                          "sigmoid_bits=12", "sigmoid_bits=9", "route=bf16"),
-                                   &error));
+            recipe_amend(recipe, CHOOSE(state, "tile=128", "tile=128,mid_block=128", "tile=64", "x_block=128",
+                                        "mid_max=240", "split_k=2", "split_k=8", "terms=fp8", "bias=late", "glu=none",
+                                        "sigmoid_bits=12", "sigmoid_bits=9", "route=bf16"));
         else
             *stages[random_below(state, COUNT_OF(stages))] =
                 (Precision[]){own + TO_AWAY, own + TO_TRUNCATE, PRECISION_FP16}[random_below(state, 3)];
@@ -106,10 +100,9 @@ static Recipe recipe_in_class(uint64_t *state, const Layer *layer, SummationOrde
     recipe.tile = random_below(state, 3) ? 0 : 128;
     recipe.x_rule = random_below(state, 3);
     recipe.mid_rule = random_below(state, 3);
-    Error error;
-    ASSERT_OK(recipe_amend(&recipe, CHOOSE(state, "", "", "", "fp8=fnuz", "int8=truncate", "sigmoid_bits=12"), &error));
+    recipe_amend(&recipe, CHOOSE(state, "", "", "", "fp8=fnuz", "int8=truncate", "sigmoid_bits=12"));
     if (order == ORDER_MATRIX_UNIT && layer->dtype == ELEMENT_BF16 && random_below(state, 2))
-        ASSERT_OK(recipe_amend(&recipe, "bits=14,promote=128", &error));
+        recipe_amend(&recipe, "bits=14,promote=128");
     return recipe;
 }
 

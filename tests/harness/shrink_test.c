@@ -1,6 +1,7 @@
 #include "harness/selection/random_case.h"
 #include "harness/shrink/shrink.h"
 #include "tests/support/check_main.h"
+#include "tests/support/generated_case.h"
 
 typedef bool Bug(const Spec *spec);
 

@@ -3,6 +3,7 @@
 #include "base/numeric.h"
 #include "cases/generate/generate_random.h"
 #include "ref/moe/reference.h"
+#include "ref/recipe/keys.h"
 #include "tests/support/check_main.h"
 
 #include <stdarg.h>
@@ -27,6 +28,24 @@ void generated_case_close(GeneratedCase *generated) {
     workload_close(&generated->workload);
     spec_list_free(&generated->specs);
     arena_free(&generated->arena);
+}
+
+int format_count(const Format *table) {
+    int count = 0;
+    while (table[count].name)
+        count++;
+    return count;
+}
+
+void recipe_amend(Recipe *recipe, const char *text) {
+    Recipe given = recipe_from(text);
+    char items[256], start[64];
+    snprintf(items, sizeof items, ",%s", text);
+    for (const RecipeKey *key = RECIPE_KEYS; key->name; key++) {
+        snprintf(start, sizeof start, ",%s=", key->name);
+        if (strstr(items, start))
+            recipe_set(recipe, key, recipe_get(&given, key));
+    }
 }
 
 Recipe recipe_from(const char *text) {

@@ -15,7 +15,10 @@ typedef struct {
 void generated_case_open(GeneratedCase *generated, const char *format, ...) PRINTF_LIKE(2, 3);
 void generated_case_close(GeneratedCase *generated);
 
+int format_count(const Format *table);
 Recipe recipe_from(const char *text);
+/* Sets the keys that `text` gives, and leaves the rest. */
+void recipe_amend(Recipe *recipe, const char *text);
 /* Every weight of one of the rank's matrices, decoded one at a time: [rows][columns]. */
 double *plain_matrix(const Layer *layer, int expert, Matrix matrix, Arena *arena);
 /* The bf16 output of the reference. */

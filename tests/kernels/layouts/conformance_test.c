@@ -87,9 +87,10 @@ START_TEST(every_reshape_outcome_is_predicted) {
     ck_assert_uint_ge(table.rows, 150);
     for (size_t row = 0; row < table.rows; row++) {
         Layout layout = LAYOUT_COUNT;
+        const char *listed = csv_table_text(&table, row, MISPLACED);
         double misplaced = 0;
         ASSERT_OK(layout_choose(csv_table_text(&table, row, NAME), &layout, &error));
-        ASSERT_OK(csv_table_real(&table, row, MISPLACED, &misplaced, &error));
+        ASSERT_OK(parse_is_blank(listed) || parse_real(listed, NUMBERS_POINT, &misplaced, &error));
         LayoutOutcome outcome =
             layout_check(layout, (LayoutShape){size_in(&table, row, EXPERTS), size_in(&table, row, ROWS),
                                                size_in(&table, row, COLS), .gate_up = size_in(&table, row, GATE_UP)});
