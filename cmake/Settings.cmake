@@ -18,7 +18,7 @@ if(MOECHECK_WERROR)
   add_compile_options(-Werror)
 endif()
 if(MOECHECK_SANITIZE)
-  # Reports need only line numbers, and the rest of -g is slow to compile.
-  add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Reports need only line numbers. The rest of -g, and -O2, cost more time to compile than they are worth.
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()

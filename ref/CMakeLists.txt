@@ -3,3 +3,6 @@ add_room(ref moecheck_base deps::openblas OpenMP::OpenMP_C)
 target_compile_options(moecheck_ref PRIVATE -fno-math-errno -fno-trapping-math)
 # As in dgemm, fusing a multiplication with an addition changes at most the last bit, which the bounds allow for.
 set_source_files_properties(stage/split_product.c stage/spread.c stage/strip.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+if(MOECHECK_SANITIZE) # the tests spend their time here
+  target_compile_options(moecheck_ref PRIVATE -O2)
+endif()
