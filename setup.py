@@ -28,7 +28,8 @@ def build_program(folder: Path, native: Path) -> None:
 
 class BuildWithProgram(build):
     def run(self) -> None:
-        native, folder = Path(self.build_lib, "moecheck/native"), Path(self.build_base, "program")
+        # The folder lies beside build/, so that ccache finds the objects that were compiled there.
+        native, folder = Path(self.build_lib, "moecheck/native"), Path("build-wheel")
         shutil.rmtree(self.build_lib, ignore_errors=True)
         try:
             build_program(folder, native)

@@ -7,7 +7,7 @@ command -v dpkg-deb >/dev/null || skip "there is no dpkg-deb"
 PATH=${PATH#"$MOECHECK_BUILD:"}
 
 git clone -q "$MOECHECK_SOURCE" clone
-export MOECHECK_CMAKE="${MOECHECK_CMAKE:-} -DCMAKE_BUILD_TYPE=Quick -DCMAKE_C_FLAGS=-O1 -DCMAKE_CXX_FLAGS=-O1"
+export CCACHE_BASEDIR=$PWD/clone
 expect 0 clone/dev build -DMOECHECK_HIP=OFF -DMOECHECK_CUDA=OFF
 expect 0 clone/dev run
 printed PASSED
