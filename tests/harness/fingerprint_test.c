@@ -86,7 +86,12 @@ START_TEST(rarer_keys_are_found_too) {
         {"fp8_block", "mid_max=240", ""},
         {"int8_token", "int8=truncate", ""},
     };
-    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+#ifdef __SANITIZE_ADDRESS__ /* each is slow there, and one search tries many keys */
+    enum { STEP = 5 };
+#else
+    enum { STEP = 1 };
+#endif
+    for (size_t i = 0; i < COUNT_OF(kernels); i += STEP) {
         char recipe[160];
         snprintf(recipe, sizeof recipe, "%s%s%s", kernels[i].keys, *kernels[i].rest ? "," : "", kernels[i].rest);
         const Format *format = &ACTIVATION_FORMATS[names_find(NAMES_OF(ACTIVATION_FORMATS), kernels[i].activations)];
