@@ -34,7 +34,7 @@ ALWAYS_INLINE void bound_row(const ProductScratch *scratch, const RowBounds *row
     double few_blocks = 48 * sqrt(MIN(promote, length)) / length;
     const double *shift = has_spread ? scratch->spread.shift + index * TILE_ROWS : zeros;
     const double *radius = has_spread ? scratch->spread.radius + index * TILE_ROWS : zeros;
-    const double *block_squares = promote ? scratch->block_squares + index * TILE_ROWS : zeros;
+    const double *block_squares = scratch->block_squares + index * TILE_ROWS;
     /* Uncertain scales add Σ error × |block sum|; without the sums, ‖x‖‖w‖ bounds them. */
     bool by_block = x.scale_count > 1 && rows->has_block_sums;
     const double *scale_radius = by_block ? scratch->scale_radius + index * TILE_ROWS : zeros;
